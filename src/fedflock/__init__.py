@@ -1,0 +1,1 @@
+"""Self-tuning federated recognition."""
