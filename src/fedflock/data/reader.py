@@ -1,0 +1,134 @@
+"""Work out which layout the user's files are in, and hand them to its reader."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+
+from fedflock.data import ck_plus, fer
+from fedflock.data.catalogue import Catalogue
+from fedflock.data.folders import NoLabels, read_class_folders
+from fedflock.data.listing import Listing, extension, list_folder, require_existing
+from fedflock.data.manifest import open_manifest, read_manifest
+from fedflock.data.names import fold
+from fedflock.data.published import CK_PLUS, read_published, recognise
+from fedflock.data.tables import TABLE_EXTENSIONS, MissingColumns
+from fedflock.data.template import read_template
+from fedflock.data.tidy import tidy
+from fedflock.errors import FedflockError
+
+
+def read(
+    path: Path, *, layout: str | None = None, label_map: Mapping[str, str] | None = None
+) -> Catalogue:
+    """List the labelled images in a folder or a CSV file, without decoding any.
+
+    `layout` is a template such as `{site}/{label}/{subject}_*.jpg`; without one the layout is
+    recognised. `label_map` renames labels, and drops those that it maps to "".
+    """
+    require_existing(path)
+    path = path.resolve() if ".." in path.parts else path.absolute()
+    if path.is_dir():
+        catalogue = _read_folder(list_folder(path), layout)
+    elif layout is not None:
+        raise FedflockError(f"A layout describes a folder and {path} is a file: give the folder.")
+    else:
+        catalogue = _read_file(path)
+    return tidy(catalogue, label_map or {})
+
+
+def _read_file(path: Path) -> Catalogue:
+    if not path.is_file() or extension(path.name) not in (*TABLE_EXTENSIONS, "txt"):
+        raise FedflockError(
+            f"{path} is neither a folder nor a CSV file: give a folder of labelled images "
+            "(unpack an archive first) or a CSV of path,label."
+        )
+    if path.name == fer.VOTES_FILE:
+        return fer.read_fer_plus(path)
+    try:
+        faces = fer.open_faces(path)
+    except MissingColumns:
+        if path.name == fer.FACES_FILE:
+            raise
+        return read_manifest(open_manifest(path))
+    return fer.read_fer2013(faces)
+
+
+def _read_folder(listing: Listing, layout: str | None) -> Catalogue:
+    if layout is not None:
+        listing.require_images()
+        return _with_skipped(read_template(listing, layout), listing)
+
+    tables, rejections = _find_tables(listing)
+    if len(tables) > 1:
+        raise FedflockError(
+            f"{listing.root} can be read from {' or '.join(path.name for path in tables)}: "
+            "give the file that you mean, or join manifests into one with a split column."
+        )
+    if tables:
+        return _compare_with_folders(_read_file(tables[0]), listing)
+    if rejections and not listing.images:
+        raise rejections[0]
+    listing.require_images()
+    try:
+        catalogue = _with_skipped(_read_images(listing), listing)
+    except NoLabels:
+        if rejections:  # The labels were probably meant to come from that file.
+            raise rejections[0] from None
+        raise
+    notes = [f"Not used as a manifest: {rejection}" for rejection in rejections]
+    return replace(catalogue, notes=[*catalogue.notes, *notes])
+
+
+def _find_tables(listing: Listing) -> tuple[list[Path], list[MissingColumns]]:
+    """Sort the folder's own CSV files into those that hold a data set and the rest."""
+    paths = {
+        file.name: Path(file.path)
+        for file in listing.others
+        if not file.folders and extension(file.name) in TABLE_EXTENSIONS
+    }
+    if fer.VOTES_FILE in paths:
+        paths.pop(fer.FACES_FILE, None)
+    tables: list[Path] = []
+    rejections: list[MissingColumns] = []
+    for name, path in paths.items():
+        try:
+            if name.lower() not in (fer.FACES_FILE, fer.VOTES_FILE, "manifest.csv"):
+                open_manifest(path)
+            tables.append(path)
+        except MissingColumns as rejection:
+            rejections.append(rejection)
+    return tables, rejections
+
+
+def _read_images(listing: Listing) -> Catalogue:
+    naming = recognise([image.name for image in listing.images])
+    if naming is CK_PLUS and ck_plus.holds_sequences(listing):
+        return ck_plus.read_sequences(listing)
+    return read_published(listing, naming) if naming else read_class_folders(listing)
+
+
+def _with_skipped(catalogue: Catalogue, listing: Listing) -> Catalogue:
+    return replace(catalogue, skipped=[*listing.skipped, *catalogue.skipped])
+
+
+def _compare_with_folders(catalogue: Catalogue, listing: Listing) -> Catalogue:
+    """Stop where a table and the class folders beside it give an image different labels."""
+    label_of = {sample.path: sample.label for sample in catalogue.samples}
+    labels = set(label_of.values())
+    unlisted = 0
+    for image in listing.images:
+        if image.path not in label_of:
+            unlisted += 1
+            continue
+        named = labels.intersection(map(fold, image.folders))
+        # Numbered folders are as likely to be people or sessions as classes.
+        if named and label_of[image.path] not in named and not min(named).isdigit():
+            raise FedflockError(
+                f"{image.relative} is {label_of[image.path]} by the {catalogue.reading} and "
+                f"{min(named)} by its folder: give the CSV file itself to follow the manifest, "
+                'or a template such as --layout "{label}/*" to follow the folders.'
+            )
+    if not unlisted:
+        return catalogue
+    note = f"Reading the {catalogue.reading} leaves {unlisted:,} of the folder's images unused."
+    return replace(catalogue, notes=[*catalogue.notes, note])

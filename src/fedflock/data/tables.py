@@ -1,0 +1,122 @@
+"""CSV files as spreadsheets save them. Cells stay text, so `NA` and `007` survive."""
+
+import csv
+import re
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import NamedTuple, TextIO
+
+from fedflock.data.names import fold
+from fedflock.errors import FedflockError
+
+TABLE_EXTENSIONS = ("csv", "tsv")
+
+_DELIMITERS = ",;\t|"
+_HEADER_SEARCH_LINES = 50
+_UNDECODED = "\N{REPLACEMENT CHARACTER}"
+
+
+class MissingColumns(FedflockError):
+    """The file is not the kind of table that was asked for."""
+
+
+class Row(NamedTuple):
+    line: int
+    cells: dict[str, str]
+    """Trimmed text by column name; empty where the row ends early."""
+    overflows: bool
+    """Whether the row has more cells than the header, so that they may have shifted."""
+
+
+@dataclass(frozen=True)
+class Table:
+    path: Path
+    columns: list[str]
+    delimiter: str
+    header_line: int
+
+    def where(self, line: int) -> str:
+        return f"{self.path.name} line {line}"
+
+    def rows(self) -> Iterator[Row]:
+        """Stream the rows under the header, passing over empty ones and repeats of the header."""
+        width = len(self.columns)
+        with _open_text(self.path) as file:
+            lines = islice(file, self.header_line - 1, None)
+            reader = csv.reader(lines, delimiter=self.delimiter, skipinitialspace=True)
+            header = [cell.strip() for cell in next(reader)]
+            line = self.header_line + 1
+            try:
+                for raw in reader:
+                    cells = [cell.strip() for cell in raw]
+                    if any(cells) and cells != header:
+                        self._check_text(line, "".join(cells))
+                        cells += [""] * (width - len(cells))
+                        named = dict(zip(self.columns, cells, strict=False))
+                        yield Row(line, named, any(cells[width:]))
+                    line = self.header_line + reader.line_num
+            except csv.Error as error:
+                raise FedflockError(
+                    f"{self.where(line)} is not valid CSV ({error}): check its quotation marks."
+                ) from None
+
+    def _check_text(self, line: int, text: str) -> None:
+        if _UNDECODED in text:
+            raise FedflockError(f"{self.where(line)} is not UTF-8: save the file as CSV UTF-8.")
+
+
+def open_table(
+    path: Path, required: Collection[str], aliases: Mapping[str, str] | None = None
+) -> Table:
+    """Find the header: the first line that has the `required` columns, under any usual delimiter.
+
+    Column names are folded to `snake_case`. One that is a key of `aliases` takes that entry's
+    name, unless the table has such a column already.
+    """
+    with _open_text(path) as file:
+        lines = [file.readline(csv.field_size_limit()) for _ in range(_HEADER_SEARCH_LINES)]
+    nearest: list[str] = []
+    for number, line in enumerate(lines, start=1):
+        for delimiter in _DELIMITERS:
+            columns = _column_names(line, delimiter, aliases or {})
+            if all(name in columns for name in required):
+                _refuse_repeats(path, columns)
+                return Table(path, columns, delimiter, number)
+            nearest = max(nearest, columns, key=lambda names: _likeness(names, required))
+    if not any(nearest):
+        raise MissingColumns(f"{path} is empty: give it the header {','.join(required)} and rows.")
+    if any(_UNDECODED in name or "\0" in name for name in nearest):
+        raise MissingColumns(f"{path} is not UTF-8 text: save it as CSV UTF-8.")
+    missing = " or ".join(name for name in required if name not in nearest)
+    raise MissingColumns(
+        f"{path} has no {missing} column (found {', '.join(nearest)[:100]}): "
+        f"give it a header with {','.join(required)}."
+    )
+
+
+@contextmanager
+def _open_text(path: Path) -> Iterator[TextIO]:
+    try:
+        with path.open(encoding="utf-8-sig", errors="replace") as file:
+            yield file
+    except OSError as error:
+        raise FedflockError(f"{path} cannot be read ({error.strerror}): check it.") from None
+
+
+def _column_names(line: str, delimiter: str, aliases: Mapping[str, str]) -> list[str]:
+    cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
+    names = [re.sub("[- ]", "_", fold(cell)) for cell in cells]
+    return [name if aliases.get(name) in names else aliases.get(name, name) for name in names]
+
+
+def _likeness(columns: list[str], required: Collection[str]) -> tuple[int, int]:
+    return sum(name in columns for name in required), sum(map(bool, columns))
+
+
+def _refuse_repeats(path: Path, columns: list[str]) -> None:
+    for name in columns:
+        if name and columns.count(name) > 1:
+            raise FedflockError(f"{path} has more than one {name} column: keep one.")
