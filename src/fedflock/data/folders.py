@@ -89,16 +89,17 @@ def _deepest(images: list[File]) -> File:
 def _count_wrappers(images: list[File]) -> int:
     """Count the lone outer folders, as left by unzipping, that are plainly not a label."""
     routes = {image.folders for image in images if image.folders}
-    count = 0
+    count = depth = 0
     while len(outer := {route[0] for route in routes}) == 1:
         name = outer.pop()
+        if part_named(name) or is_common_label(name):
+            break
+        depth += 1
         routes = {route[1:] for route in routes if len(route) > 1}
         inner = {route[0] for route in routes}
         holds_labels = any(part_named(child) or is_common_label(child) for child in inner)
-        is_wrapper = holds_labels or _CONTAINER.fullmatch(fold(name))
-        if not is_wrapper or part_named(name) or is_common_label(name):
-            break
-        count += 1
+        if holds_labels or _CONTAINER.fullmatch(fold(name)):
+            count = depth  # Whatever lies around a wrapper is one too.
     return count
 
 
