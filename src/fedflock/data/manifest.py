@@ -1,7 +1,9 @@
 """A CSV of `path,label`, with optional `subject`, `site` and `split`."""
 
 import os
+import re
 from collections import defaultdict
+from decimal import Decimal
 from pathlib import Path
 
 from fedflock.data.catalogue import Catalogue, Part, Sample, Skipped
@@ -12,12 +14,17 @@ from fedflock.errors import FedflockError
 
 _SPELLINGS = {
     "path": ("file", "filename", "file_name", "filepath", "file_path", "image", "image_path"),
-    "label": ("class",),
+    "label": ("class", "emotion", "expression"),
     "subject": ("subject_id", "person", "person_id", "participant", "participant_id"),
     "site": ("site_id",),
     "split": (),
 }
 _ALIASES = {alias: column for column, aliases in _SPELLINGS.items() for alias in aliases}
+_NAMED = ("label", "subject", "site")
+_CONTROL = re.compile(r"[\x00-\x1f]")
+# What spreadsheets and data frames write for a gap. `NA` and `Nan` can be people.
+_GAP = re.compile(r"nan|NaN|NULL|<NA>|(?i:#?n/a|#[a-z/0]+[!?])")
+_FLOAT = re.compile(r"-?\d+\.0+|-?\d(\.\d+)?e\+\d\d")
 
 
 def open_manifest(path: Path) -> Table:
@@ -34,8 +41,8 @@ def read_manifest(table: Table) -> Catalogue:
         if problem := _problem(row, path):
             skipped.append(_skip(table, row.line, cells["path"], problem))
             continue
-        subject, site = (fold(cells.get(column, "")) or None for column in ("subject", "site"))
-        sample = Sample(path, fold(cells["label"]), subject, site, _part(table, row))
+        label, subject, site = (_name(row, column) for column in _NAMED)
+        sample = Sample(path, label, subject or None, site or None, _part(table, row))
         mentions[path].append((row.line, sample))
 
     samples: list[Sample] = []
@@ -52,7 +59,20 @@ def read_manifest(table: Table) -> Catalogue:
 
     unused = [column for column in table.columns if column and column not in _SPELLINGS]
     notes = [f"These columns of the manifest are not used: {', '.join(unused)}."] if unused else []
+    if any(sample.subject == "na" for sample in samples):
+        notes.append("The subject NA is read as one person; leave the cell empty where unknown.")
     return Catalogue(table.path.parent, f"manifest {table.path.name}", samples, skipped, notes)
+
+
+def _name(row: Row, column: str) -> str:
+    """Fold a cell, giving "" for a gap and `12` for `12.0`, so that one person stays one."""
+    cell = row.cells.get(column, "")
+    if _GAP.fullmatch(cell) or (cell == "NA" and column in ("label", "split")):
+        return ""
+    name = fold(cell)
+    if _FLOAT.fullmatch(name) and (number := Decimal(name)) == int(number):
+        return str(int(number))
+    return name
 
 
 def _skip(table: Table, line: int, name: str, reason: str) -> Skipped:
@@ -66,13 +86,15 @@ def _problem(row: Row, path: str) -> str | None:
         return "no path"
     if not os.path.isfile(path):  # noqa: PTH113
         return "file not found; paths are relative to the manifest"
-    if not row.cells["label"]:
+    if not _name(row, "label"):
         return "no label"
+    if any(_CONTROL.search(_name(row, column)) for column in _NAMED):
+        return "a control character in the label, subject or site"
     return format_problem(path)
 
 
 def _part(table: Table, row: Row) -> Part | None:
-    split = row.cells.get("split", "")
+    split = _name(row, "split")
     part = part_named(split)
     if split and not part:
         raise FedflockError(

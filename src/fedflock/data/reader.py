@@ -9,7 +9,7 @@ from fedflock.data.catalogue import Catalogue
 from fedflock.data.folders import NoLabels, read_class_folders
 from fedflock.data.listing import Listing, extension, list_folder, require_existing
 from fedflock.data.manifest import open_manifest, read_manifest
-from fedflock.data.names import fold
+from fedflock.data.names import fold, is_common_label
 from fedflock.data.published import CK_PLUS, read_published, recognise
 from fedflock.data.tables import TABLE_EXTENSIONS, MissingColumns
 from fedflock.data.template import read_template
@@ -75,6 +75,9 @@ def _read_folder(listing: Listing, layout: str | None) -> Catalogue:
         if rejections:  # The labels were probably meant to come from that file.
             raise rejections[0] from None
         raise
+    labels = {sample.label for sample in catalogue.samples}
+    if rejections and len(labels) == 1 and not is_common_label(*labels):
+        raise rejections[0]  # The lone "label" is just the folder that the file's images are in.
     notes = [f"Not used as a manifest: {rejection}" for rejection in rejections]
     return replace(catalogue, notes=[*catalogue.notes, *notes])
 

@@ -16,7 +16,6 @@ TABLE_EXTENSIONS = ("csv", "tsv")
 
 _DELIMITERS = ",;\t|"
 _HEADER_SEARCH_LINES = 50
-_UNDECODED = "\N{REPLACEMENT CHARACTER}"
 
 
 class MissingColumns(FedflockError):
@@ -46,14 +45,15 @@ class Table:
         width = len(self.columns)
         with _open_text(self.path) as file:
             lines = islice(file, self.header_line - 1, None)
-            reader = csv.reader(lines, delimiter=self.delimiter, skipinitialspace=True)
-            header = [cell.strip() for cell in next(reader)]
-            line = self.header_line + 1
+            # Strict, or an unclosed quotation mark would swallow the rows after it.
+            reader = csv.reader(lines, delimiter=self.delimiter, skipinitialspace=True, strict=True)
+            line = self.header_line
             try:
+                header = [cell.strip() for cell in next(reader)]
+                line += reader.line_num
                 for raw in reader:
                     cells = [cell.strip() for cell in raw]
                     if any(cells) and cells != header:
-                        self._check_text(line, "".join(cells))
                         cells += [""] * (width - len(cells))
                         named = dict(zip(self.columns, cells, strict=False))
                         yield Row(line, named, any(cells[width:]))
@@ -62,10 +62,6 @@ class Table:
                 raise FedflockError(
                     f"{self.where(line)} is not valid CSV ({error}): check its quotation marks."
                 ) from None
-
-    def _check_text(self, line: int, text: str) -> None:
-        if _UNDECODED in text:
-            raise FedflockError(f"{self.where(line)} is not UTF-8: save the file as CSV UTF-8.")
 
 
 def open_table(
@@ -88,8 +84,6 @@ def open_table(
             nearest = max(nearest, columns, key=lambda names: _likeness(names, required))
     if not any(nearest):
         raise MissingColumns(f"{path} is empty: give it the header {','.join(required)} and rows.")
-    if any(_UNDECODED in name or "\0" in name for name in nearest):
-        raise MissingColumns(f"{path} is not UTF-8 text: save it as CSV UTF-8.")
     missing = " or ".join(name for name in required if name not in nearest)
     raise MissingColumns(
         f"{path} has no {missing} column (found {', '.join(nearest)[:100]}): "
@@ -100,8 +94,10 @@ def open_table(
 @contextmanager
 def _open_text(path: Path) -> Iterator[TextIO]:
     try:
-        with path.open(encoding="utf-8-sig", errors="replace") as file:
+        with path.open(encoding="utf-8-sig") as file:
             yield file
+    except UnicodeDecodeError:
+        raise FedflockError(f"{path} is not UTF-8 text: save it as CSV UTF-8.") from None
     except OSError as error:
         raise FedflockError(f"{path} cannot be read ({error.strerror}): check it.") from None
 

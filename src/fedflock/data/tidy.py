@@ -1,7 +1,8 @@
 """The rules that hold for every catalogue, whichever layout it was read from."""
 
 import os
-from collections.abc import Mapping
+import re
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Literal
 
@@ -21,7 +22,8 @@ def tidy(catalogue: Catalogue, label_map: Mapping[str, str]) -> Catalogue:
             f"{catalogue.root}, read as {catalogue.reading}, has no usable sample ({cause})."
         )
     catalogue = _subjects_from_names(_rename_labels(catalogue, label_map))
-    return _complete_parts(_all_or_none(_all_or_none(catalogue, "subject"), "site"))
+    catalogue = _complete_parts(_all_or_none(_all_or_none(catalogue, "subject"), "site"))
+    return _amend(catalogue, catalogue.samples, *_lookalikes(catalogue.samples))
 
 
 def _amend(catalogue: Catalogue, samples: list[Sample], *notes: str) -> Catalogue:
@@ -86,3 +88,17 @@ def _complete_parts(catalogue: Catalogue) -> Catalogue:
         return catalogue
     samples = [replace(sample, part=sample.part or "train") for sample in catalogue.samples]
     return _amend(catalogue, samples, f"Samples with no split ({unassigned:,}) count as train.")
+
+
+def _lookalikes(samples: list[Sample]) -> Iterator[str]:
+    """Point out names such as `p_1` and `p-1`, which may or may not mean the same."""
+    for field in ("label", "subject", "site"):
+        seen: dict[str, str] = {}
+        for name in sorted({getattr(sample, field) or "" for sample in samples}):
+            first = seen.setdefault(re.sub(r"(?<=\w)[-_. ]+", " ", name).rstrip(), name)
+            if first != name:
+                yield (
+                    f"The {field}s {first!r} and {name!r} are kept apart; "
+                    "spell them alike if they are the same."
+                )
+                break
