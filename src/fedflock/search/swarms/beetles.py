@@ -13,8 +13,10 @@ from fedflock.search.swarms.rule import Rule
 class DungBeetles(Rule):
     """Of every 30 beetles, 6 roll, 6 breed, 7 forage and 11 steal."""
 
+    smallest_population = 4  # One for each role.
+
     def moves(self, flock: Flock) -> Iterator[Move]:
-        ends = [flock.size * end // 30 for end in (6, 12, 19)]
+        ends = np.cumsum([round(flock.size * share / 30) for share in (6, 6, 7)])
         rollers, breeders, foragers, thieves = np.split(flock.everyone, ends)
         yield Move(_roll(flock, rollers), rollers)
 

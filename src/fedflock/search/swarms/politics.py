@@ -25,7 +25,8 @@ class Politicians(Rule):
             )
 
     def size(self, budget: int) -> int:
-        return math.isqrt(super().size(budget)) ** 2
+        # Two parties of two collapse so fast that they lose to random search.
+        return self.population or 9
 
     def cost(self, size: int) -> int:
         return size + math.isqrt(size)
