@@ -93,10 +93,11 @@ class SwarmSampler(HistorySampler):
                 swarm = Swarm(self._method, len(search_space), self._trials, self._seed)
                 self._replay = _Replay(swarm, search_space, study.direction)
             point = self._replay.point_after(trials)
-        return {
+        params = {
             name: distribution.to_external_repr(decode(distribution, coordinate))
             for (name, distribution), coordinate in zip(search_space.items(), point, strict=True)
         }
+        return self._untried(study, trial, search_space, params)
 
     def sample_independent(
         self,

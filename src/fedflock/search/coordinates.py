@@ -1,6 +1,7 @@
 """Optuna's ranges as coordinates in [-1, 1]. Values are in Optuna's internal form: floats."""
 
 import math
+from typing import Any
 
 from optuna.distributions import (
     BaseDistribution,
@@ -14,6 +15,19 @@ def count_values(distribution: BaseDistribution) -> float:
     """How many values the range holds; infinity if it is continuous."""
     low, high, step, _ = bounds(distribution)
     return round((high - low) / step) + 1 if step else math.inf
+
+
+def indices_of(distribution: BaseDistribution, params: list[Any]) -> list[int]:
+    """The positions in a discrete range of values as trials hold them, not in internal form."""
+    if isinstance(distribution, CategoricalDistribution):
+        return [int(distribution.to_internal_repr(param)) for param in params]
+    low, _, step, _ = bounds(distribution)
+    return [round((param - low) / step) for param in params]
+
+
+def value_at(distribution: BaseDistribution, index: int) -> float:
+    low, high, step, _ = bounds(distribution)
+    return min(low + index * step, high)
 
 
 def bounds(distribution: BaseDistribution) -> tuple[float, float, float, bool]:

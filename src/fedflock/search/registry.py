@@ -29,7 +29,8 @@ def sampler(name: str, trials: int = 100, seed: int | None = None, **options: An
     Args:
         name: One of `SAMPLERS`.
         trials: How many trials the study will have in all. It sets the population, the
-            schedules and the grid's levels; running more or fewer is allowed.
+            schedules and the grid's levels; running more or fewer is allowed. A space with no
+            continuous range is tried without repeats, and `study.optimize` ends once it is spent.
         seed: Fixes the trials of a sequential study, even one that is stopped and resumed.
         options: A swarm's constants, such as `population`, or the keywords of Optuna's sampler.
     """
