@@ -1,0 +1,22 @@
+"""What is known of the data before it is split. It names no sample and no person."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Overview:
+    reading: str
+    labels: list[str]
+    samples: int
+    skipped: int
+    people: int
+    """0 where the data has no subject ids."""
+    sites: int
+    """0 where the data does not say which site holds a sample."""
+    has_validation: bool
+    has_test: bool
+    short_side: int
+    """Of a typical image, in pixels."""
+    is_grey: bool
+    shared_ids: bool = True
+    """Whether a subject id means the same person at every site."""
