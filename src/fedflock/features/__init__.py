@@ -1,0 +1,1 @@
+"""Images -> arrays: faces, crops and frozen backbones. Only `export_backbone` imports torch."""

@@ -1,0 +1,16 @@
+"""ONNX Runtime sessions that threads can share, one image to a call."""
+
+from pathlib import Path
+from typing import Any
+
+import onnxruntime
+
+INPUT = "image"
+OUTPUT = "probabilities"
+
+
+def open_session(model: Path | bytes) -> Any:
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    options.log_severity_level = 4
+    return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
