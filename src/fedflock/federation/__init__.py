@@ -1,0 +1,1 @@
+"""The seam between a coordinator and its sites. Knows nothing of images or models."""

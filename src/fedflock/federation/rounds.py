@@ -1,0 +1,34 @@
+"""One round of training: sample sites, sum their weighted updates, apply the strategy."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from fedflock.arrays import Arrays
+from fedflock.federation.seam import Federation, Request
+from fedflock.federation.strategies import STRATEGIES, ServerSettings
+
+
+def sample_sites(sites: Sequence[int], fraction: float, seed: Sequence[int]) -> list[int]:
+    count = max(1, round(fraction * len(sites)))
+    return sorted(np.random.default_rng(seed).choice(sites, count, replace=False).tolist())
+
+
+def run_round(
+    federation: Federation,
+    state: Arrays,
+    request: Request,
+    settings: ServerSettings,
+    sites: Sequence[int] | None,
+) -> tuple[Arrays, Arrays]:
+    """The next state, and the total of the replies.
+
+    Each site answers with its `samples`, and its `update` multiplied by that count.
+    """
+    with np.errstate(all="ignore"):  # A diverged trial is told by its result, not by warnings.
+        total = federation.total(request, sites)
+        samples = float(total["samples"])
+        if not samples:
+            return state, total
+        update = (total["update"] / samples).astype(np.float32, copy=False)
+        return STRATEGIES[settings.strategy](state, update, settings), total
