@@ -1,0 +1,45 @@
+"""Counts that the coordinator needs before it trains anything."""
+
+from typing import ClassVar
+
+import numpy as np
+
+from fedflock.arrays import Arrays
+from fedflock.data.splits import Cells
+from fedflock.features.faces import FinderName, face_finder
+from fedflock.federation.seam import Request
+from fedflock.learners.site import ImageSite
+from fedflock.threads import on_all_cores
+
+_IMAGES_PROBED = 8
+
+
+class CountSamples(Request):
+    """Label counts, and how many people they come from."""
+
+    cells: Cells
+    sums_over_samples: ClassVar[bool] = True
+
+    def answer(self, site: ImageSite) -> Arrays:
+        rows = site.rows_in(self.cells)
+        return {
+            "labels": np.bincount(site.labels[rows], minlength=site.classes),
+            "people": np.array(len(np.unique(site.people[rows]))),
+        }
+
+
+class ProbeFaces(Request):
+    """How often a face is found, in a few images of one cell."""
+
+    cell: int
+    finder: FinderName
+    # Only roughly so, as every site probes a few; but a thousand sites need not each do it.
+    sums_over_samples: ClassVar[bool] = True
+
+    def answer(self, site: ImageSite) -> Arrays:
+        rows = sorted(site.rows_in((self.cell,)).tolist(), key=site.store.digests.__getitem__)
+        find = face_finder(self.finder)
+        found = list(
+            on_all_cores(lambda row: bool(find(site.store.image(row))), rows[:_IMAGES_PROBED])
+        )
+        return {"probed": np.array(len(found)), "found": np.array(sum(found))}

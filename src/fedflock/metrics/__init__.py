@@ -1,0 +1,1 @@
+"""Counts that add up over sites and folds, and the figures that come from them."""
