@@ -1,1 +1,47 @@
-"""Self-tuning federated recognition."""
+"""Self-tuning federated recognition. Each command is a function of the same name here."""
+
+import os
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from fedflock.errors import FedflockError
+
+# These libraries read their switches on import, so this comes before any of them.
+os.environ.update(
+    ORT_DISABLE_TELEMETRY="1",
+    HF_HUB_DISABLE_TELEMETRY="1",
+    FLWR_TELEMETRY_ENABLED="0",
+    FLWR_DISABLE_UPDATE_CHECK="1",
+)
+
+if TYPE_CHECKING:
+    from fedflock.inference.evaluation import evaluate
+    from fedflock.inference.model import load
+    from fedflock.inference.prediction import predict
+    from fedflock.runs.demo import demo
+    from fedflock.runs.inspection import inspect
+    from fedflock.runs.local import train
+
+# Imported on first use, so that `--help` and `predict` do not pay for training's libraries.
+_HOMES = {
+    "compare": "comparison",
+    "join": "runs.networked",
+    "serve": "runs.networked",
+    "demo": "runs.demo",
+    "evaluate": "inference.evaluation",
+    "inspect": "runs.inspection",
+    "load": "inference.model",
+    "predict": "inference.prediction",
+    "train": "runs.local",
+}
+__all__ = ["FedflockError", "demo", "evaluate", "inspect", "load", "predict", "train"]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'fedflock' has no attribute {name!r}")
+    return getattr(import_module(f"fedflock.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

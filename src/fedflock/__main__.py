@@ -1,0 +1,5 @@
+"""`python -m fedflock`."""
+
+from fedflock.cli import main
+
+main()

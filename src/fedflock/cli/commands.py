@@ -1,0 +1,126 @@
+"""The commands. Results go to standard output; progress and messages to standard error."""
+
+import csv
+import io
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+import fedflock
+from fedflock.cli import comparing, federating, options
+from fedflock.spreadsheets import path_cell, text_cell
+
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"fedflock {version('fedflock')}")
+        raise typer.Exit
+
+
+@app.callback()
+def root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version.")
+    ] = False,
+) -> None:
+    """Self-tuning federated recognition.
+
+    \b
+      fedflock train faces --out run
+      fedflock predict run photo.jpg
+    """
+
+
+@app.command()
+def demo(
+    out: Annotated[Path | None, typer.Option(help="The run folder. Default: demo-run.")] = None,
+    quiet: options.Quiet = False,
+) -> None:
+    """Run the main job on handwritten digits, with no download."""
+    fedflock.demo(out, quiet=quiet)
+
+
+@app.command()
+def inspect(
+    data: options.Data,
+    layout: options.Layout = None,
+    set: options.Set = None,
+    quiet: options.Quiet = False,
+) -> None:
+    """Show the labels, people, sites and skipped files."""
+    from fedflock.progress import printable
+
+    print(printable(str(fedflock.inspect(data, layout=layout, set=set or (), quiet=quiet))))
+
+
+@app.command()
+def train(
+    data: options.Data,
+    out: options.Out,
+    recipe: options.Recipe = None,
+    set: options.Set = None,
+    sites: options.Sites = None,
+    seed: options.Seed = None,
+    search: options.Search = None,
+    trials: options.Trials = None,
+    budget: options.Budget = None,
+    split: options.Split = None,
+    folds: options.Folds = None,
+    layout: options.Layout = None,
+    init: options.Init = None,
+    device: options.Device = None,
+    resume: options.Resume = False,
+    quiet: options.Quiet = False,
+) -> None:
+    """Split, search, train, test, report and export."""
+    arguments: dict[str, Any] = locals() | {"set": set or ()}
+    fedflock.train(**arguments)
+
+
+@app.command()
+def predict(
+    run: options.Run,
+    paths: Annotated[list[str], typer.Argument(help="Image files, or folders of them.")],
+    quiet: options.Quiet = False,
+) -> None:
+    """Label images: path,label,confidence as CSV."""
+    from fedflock.inference.prediction import Prediction, predictions
+    from fedflock.progress import Progress
+
+    if isinstance(sys.stdout, io.TextIOWrapper):  # File names go out as the bytes they are.
+        sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")
+    table = csv.writer(sys.stdout, lineterminator="\n")
+    # Rows that scroll by on a terminal are progress enough.
+    progress = Progress(quiet=quiet, bars=not sys.stdout.isatty())
+    for number, (path, label, confidence) in enumerate(predictions(run, paths, progress)):
+        if number == 0:
+            table.writerow(Prediction._fields)
+        table.writerow([path_cell(path), text_cell(label), f"{confidence:.4f}"])
+
+
+@app.command()
+def evaluate(
+    run: options.Run,
+    data: options.Data,
+    layout: options.Layout = None,
+    set: options.Set = None,
+    quiet: options.Quiet = False,
+) -> None:
+    """Score a model on other labelled data, as JSON."""
+    scores = fedflock.evaluate(run, data, layout=layout, set=set or (), quiet=quiet)
+    print(scores.model_dump_json(indent=1))
+
+
+app.add_typer(comparing.app)
+app.add_typer(federating.app)

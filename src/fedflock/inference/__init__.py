@@ -1,0 +1,1 @@
+"""Exported models on files. Imports no torch."""

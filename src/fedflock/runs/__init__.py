@@ -1,0 +1,1 @@
+"""A run: its splits, its folder, its metrics and its report."""

@@ -1,0 +1,117 @@
+"""Images on this machine, and the sites that they make."""
+
+import hashlib
+import statistics
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import cast
+
+import numpy as np
+
+from fedflock.data import read
+from fedflock.data.overview import Overview
+from fedflock.data.partition import Method, assign_sites
+from fedflock.data.splits import SplitPlan, assign_cells
+from fedflock.errors import FedflockError
+from fedflock.features.store import ImageStore
+from fedflock.federation.local import LocalFederation
+from fedflock.learners.site import ImageSite
+from fedflock.progress import Progress
+from fedflock.records import unless_auto
+from fedflock.settings import Settings
+from fedflock.threads import cores
+
+MAX_LABELS = 1000
+_MOST_SITES_SUMMED = 8
+
+
+class Holdings:
+    """A `Source` whose sites are all in this process."""
+
+    def __init__(
+        self, data: Path, settings: Settings, progress: Progress, memory: int = 2**30
+    ) -> None:
+        options = settings.data
+        catalogue = read(data, layout=options.layout or None, label_map=options.label_map)
+        if (count := len({sample.label for sample in catalogue.samples})) > MAX_LABELS:
+            raise FedflockError(
+                f"{data}, read as {catalogue.reading}, has {count:,} labels and the limit is "
+                f"{MAX_LABELS:,}: check the layout, or drop labels with a label map."
+            )
+        self.store = store = ImageStore(catalogue, progress, memory)
+        samples = store.samples
+        parts = {sample.part for sample in samples}
+        self.overview = Overview(
+            reading=catalogue.reading,
+            labels=sorted({sample.label for sample in samples}),
+            samples=len(samples),
+            skipped=len(store.skipped),
+            people=len({sample.subject for sample in samples} - {None}),
+            sites=len({sample.site for sample in samples} - {None}),
+            has_validation="val" in parts,
+            has_test="test" in parts,
+            short_side=statistics.median_low(store.short_sides),
+            is_grey=store.is_grey,
+        )
+        facts = [(s.label, s.subject, s.site, s.part) for s in samples]
+        self.fingerprint = hashlib.sha256(
+            ascii(facts).encode() + b"".join(store.digests)
+        ).hexdigest()
+
+    def as_one_site(
+        self, settings: Settings, plan: SplitPlan, labels: Sequence[str], number: int = 0
+    ) -> ImageSite:
+        """All the samples, dealt into cells. `labels` is the federation's agreed list."""
+        samples, digests = self.store.samples, self.store.digests
+        places = {label: place for place, label in enumerate(labels)}
+        who = [s.subject or digest.hex() for s, digest in zip(samples, digests, strict=True)]
+        return ImageSite(
+            store=self.store,
+            rows=np.arange(len(samples)),
+            labels=np.array([places[sample.label] for sample in samples]),
+            classes=len(labels),
+            cells=assign_cells(samples, digests, plan, number),
+            people=np.unique(who, return_inverse=True)[1],
+            number=number,
+            device=_device(settings),
+            threads=unless_auto(settings.network.threads, cores()),
+        )
+
+    def open(self, settings: Settings, plan: SplitPlan) -> LocalFederation:
+        whole = self.as_one_site(settings, plan, self.overview.labels)
+        names, homes = assign_sites(
+            self.store.samples,
+            whole.cells,
+            cast(Method, settings.partition.method),
+            unless_auto(settings.sites, 1),
+            settings.partition.alpha,
+            settings.seed,
+        )
+        # Up to five cores this is 1 whatever the number of sites, so small machines agree exactly.
+        threads = unless_auto(settings.network.threads, max(cores() // max(len(names), 3), 1))
+        whole = replace(whole, threads=threads)
+        sites = {
+            name: replace(whole, rows=np.flatnonzero(homes == number), number=number)
+            for number, name in enumerate(names)
+        }
+        # Sums over people are right only if no person is divided between sites.
+        divided = len(np.unique(whole.people * len(names) + homes)) > whole.people.max() + 1
+        pools = len(names) > _MOST_SITES_SUMMED or (divided and self.overview.people)
+        return LocalFederation(
+            sites, unless_auto(settings.workers, cores()), whole if pools else None
+        )
+
+
+def _device(settings: Settings) -> str:
+    """Heads run on ONNX Runtime's CPU kernels, as their exported model will."""
+    if settings.device == "cpu" or (settings.learner == "head" and settings.device == "auto"):
+        return "cpu"
+    import torch
+
+    if torch.cuda.is_available():
+        torch.backends.cudnn.deterministic = True
+        return "cuda"
+    if settings.device == "cuda":
+        raise FedflockError("PyTorch finds no CUDA device here: use --device cpu.")
+    return "cpu"

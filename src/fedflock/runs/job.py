@@ -1,0 +1,166 @@
+"""The main job, whatever carries the requests: split, search, train, test, export, report."""
+
+import hashlib
+import time
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from typing import Protocol
+
+import scipy.linalg  # noqa: F401  Loaded now, so that the limit on threads reaches its BLAS too.
+from threadpoolctl import threadpool_limits
+
+from fedflock.checkpoints import Checkpoint
+from fedflock.data.overview import Overview
+from fedflock.data.splits import SplitPlan
+from fedflock.federation.seam import Federation, add_up
+from fedflock.learners.census import CountSamples
+from fedflock.learners.learner import Deadline, Job, Learner
+from fedflock.metrics.scores import summarise
+from fedflock.metrics.tally import accuracy
+from fedflock.progress import Progress, duration
+from fedflock.runs.design import describe, make_design, plan_split, possible_cells
+from fedflock.runs.export import export_model
+from fedflock.runs.folder import RunFolder
+from fedflock.runs.metrics import Cost, DataFacts, Metrics
+from fedflock.runs.report import render_report
+from fedflock.runs.results import TestResults, search_result
+from fedflock.runs.start import save_start
+from fedflock.settings import Settings, to_toml
+from fedflock.settings.defaults import decide
+
+
+class Source(Protocol):
+    """Data that sites hold, here or across a network."""
+
+    overview: Overview
+    fingerprint: str
+    """Changes whenever the data does."""
+
+    def open(self, settings: Settings, plan: SplitPlan) -> AbstractContextManager[Federation]:
+        """Have the samples dealt into cells, and labelled by their place in the overview."""
+
+
+@dataclass(frozen=True)
+class Command:
+    """One invocation: what it was told, and when."""
+
+    settings: Settings
+    folder: RunFolder
+    progress: Progress
+    started: float
+    """On the monotonic clock."""
+    resume: bool = False
+    start: Checkpoint | None = None
+
+    def deadline(self) -> Deadline:
+        if (budget := self.settings.budget) == "none":
+            return Deadline()
+        # For starting Python before the clock did, and for testing, export and the report.
+        reserve = min(0.3 * budget, 6 + 0.015 * budget)
+        return Deadline(self.started + budget - reserve)
+
+
+def run_job(command: Command, source: Source) -> Metrics:
+    settings = decide(command.settings, source.overview)
+    folder, resumed = command.folder, command.folder.is_begun
+    with (
+        folder.held(settings, source.fingerprint, resume=command.resume),
+        threadpool_limits(1, "blas"),  # Work is spread by site and by fold instead.
+        source.open(settings, plan_split(settings, source.overview)) as federation,
+    ):
+        metrics, model = _measure(command, settings, source, federation, resumed=resumed)
+        folder.finish(model, render_report(metrics, to_toml(settings)), metrics)
+    say_summary(command, metrics)
+    return metrics
+
+
+def say_summary(command: Command, metrics: Metrics) -> None:
+    say, folder = command.progress.say, command.folder
+    say(f"\nAccuracy {metrics.headline()} on {metrics.protocol}.")
+    if baseline := metrics.baseline:
+        say(f"Sites alone: {baseline.alone:.1%}, together: {baseline.federated:.1%}.")
+    say(f"{metrics.model}.")
+    say(f"Took {duration(metrics.cost.seconds)}. See {folder.report_file} and {folder.model_file}")
+
+
+def _measure(
+    command: Command, settings: Settings, source: Source, federation: Federation, *, resumed: bool
+) -> tuple[Metrics, bytes]:
+    data, progress, plan = source.overview, command.progress, plan_split(settings, source.overview)
+    counts = {
+        cell: round(float(federation.total(CountSamples(cells=(cell,)))["labels"].sum()))
+        for cell in possible_cells(plan)
+    }
+    design = make_design(settings, tuple(cell for cell, count in counts.items() if count))
+    test_key = hashlib.sha256(f"{source.fingerprint}/{plan}".encode()).hexdigest()
+    start_saw_test = bool(command.start and command.start.facts["test_key"] != test_key)
+    protocol = describe(settings, data, design, start_saw_test=start_saw_test)
+    progress.say(f"Training a {settings.learner} at {settings.sites} sites; testing on {protocol}.")
+    if dropped := data.samples - sum(counts.values()):
+        progress.say(f"Dropped {dropped:,} images whose copy or person is in another split.")
+
+    checkpoints, deadline = command.folder.checkpoints, command.deadline()
+    job = Job(
+        settings, data, federation, checkpoints, progress, deadline, design.fits, command.start
+    )
+    learner, results, images_trained = _learner(job), TestResults(federation), 0.0
+    with progress.task("Folds", design.fits) as advance:
+        for fold in design.folds:
+            fitted = learner.fit(fold.development)
+            alone = learner.alone(*fold) if len(federation.names) > 1 and settings.alone else None
+            results.add(fitted, fold.test, alone)
+            images_trained += fitted.work
+            advance(1)
+        if design.fits > 1:
+            fitted = learner.fit(design.final)
+            images_trained += fitted.work
+
+    model = export_model(fitted, data.labels, settings.data.label_map)
+    is_clean = design.fits == 1 and not start_saw_test
+    save_start(command.folder, fitted, settings, data.labels, test_key if is_clean else None)
+    by_people = settings.split != "sample" and data.people > 0 and data.shared_ids
+    metrics = Metrics(
+        **dict(summarise(add_up(results.folds), data.labels, data.people)),
+        protocol=protocol,
+        unseen_people=by_people and not start_saw_test,
+        fold_accuracies=[accuracy(scores) for scores in results.folds],
+        learner=settings.learner,
+        model=fitted.summary,
+        preprocessing=fitted.preprocessing,
+        data=DataFacts(
+            reading=data.reading,
+            labels=data.labels,
+            samples=data.samples,
+            people=data.people,
+            sites=len(federation.names),
+            skipped=data.skipped,
+            dropped=dropped,
+            training=sum(counts[cell] for cell in design.final),
+        ),
+        sites=results.sites(),
+        baseline=results.baseline(),
+        search=search_result(settings, fitted),
+        curve=fitted.curve,
+        cost=Cost(
+            seconds=round(time.monotonic() - command.started, 1),
+            images_trained=round(images_trained),
+            bytes_to_sites=federation.traffic.to_sites,
+            bytes_from_sites=federation.traffic.from_sites,
+            exchanges=federation.traffic.exchanges,
+            model_bytes=len(model),
+            resumed=resumed,
+        ),
+        notes=fitted.notes,
+    )
+    return metrics, model
+
+
+def _learner(job: Job) -> Learner:
+    # Imported here, as heads on cached backbones need no torch.
+    if job.settings.learner == "head":
+        from fedflock.learners.head.learner import HeadLearner
+
+        return HeadLearner(job)
+    from fedflock.learners.network.learner import NetworkLearner
+
+    return NetworkLearner(job)
