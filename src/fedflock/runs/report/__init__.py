@@ -1,9 +1,5 @@
 """The self-contained `report.html`."""
 
-from html import escape
+from fedflock.runs.report.run import render_report
 
-from fedflock.runs.metrics import Metrics
-
-
-def render_report(metrics: Metrics, settings_toml: str) -> str:
-    return f"<!doctype html><p>{escape(metrics.headline())}<pre>{escape(settings_toml)}</pre>"
+__all__ = ["render_report"]
