@@ -73,7 +73,7 @@ class Runner:
             shutil.rmtree(pilot.path)
             raise FedflockError(
                 f"{seconds:.1f} s for each run leaves no time to search: "
-                "raise --budget, or lower --seeds."
+                "raise --budget, or lower --seeds or network.rounds."
             )
         if planned.learner == "head":
             work = ", ".join(planned.head.backbones)
