@@ -84,6 +84,12 @@ class ImageStore:
                 self._features[preprocessing, source] = self._make_features(preprocessing, source)
             return self._features[preprocessing, source]
 
+    def forget(self) -> None:
+        """Drop the views and features, which are made again when asked for."""
+        with self._lock:
+            self._views.clear()
+            self._features.clear()
+
     def _read(self) -> None:
         room = self._memory if self.catalogue.pixels is None else 0
         samples = self.catalogue.samples
