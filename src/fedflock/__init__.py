@@ -15,12 +15,14 @@ os.environ.update(
 )
 
 if TYPE_CHECKING:
+    from fedflock.comparison import compare
     from fedflock.inference.evaluation import evaluate
     from fedflock.inference.model import load
     from fedflock.inference.prediction import predict
     from fedflock.runs.demo import demo
     from fedflock.runs.inspection import inspect
     from fedflock.runs.local import train
+    from fedflock.runs.networked import join, serve
 
 # Imported on first use, so that `--help` and `predict` do not pay for training's libraries.
 _HOMES = {
@@ -34,7 +36,18 @@ _HOMES = {
     "predict": "inference.prediction",
     "train": "runs.local",
 }
-__all__ = ["FedflockError", "demo", "evaluate", "inspect", "load", "predict", "train"]
+__all__ = [
+    "FedflockError",
+    "compare",
+    "demo",
+    "evaluate",
+    "inspect",
+    "join",
+    "load",
+    "predict",
+    "serve",
+    "train",
+]
 
 
 def __getattr__(name: str) -> Any:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from fedflock.arrays import Arrays
+from fedflock.federation.robust import robust_total
 from fedflock.federation.seam import Federation, Request
 from fedflock.federation.strategies import STRATEGIES, ServerSettings
 
@@ -26,7 +27,11 @@ def run_round(
     Each site answers with its `samples`, and its `update` multiplied by that count.
     """
     with np.errstate(all="ignore"):  # A diverged trial is told by its result, not by warnings.
-        total = federation.total(request, sites)
+        if settings.aggregate == "mean":
+            total = federation.total(request, sites)
+        else:
+            share = 0.5 if settings.aggregate == "median" else settings.trim
+            total = robust_total(federation.each(request, sites), share)
         samples = float(total["samples"])
         if not samples:
             return state, total

@@ -3,12 +3,13 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from pydantic import Field, SkipValidation
 
 from fedflock.arrays import Arrays
+from fedflock.federation.account import Account
 from fedflock.records import Record
 
 
@@ -23,6 +24,13 @@ class Request(Record, ABC, arbitrary_types_allowed=True):
     @abstractmethod
     def answer(self, site: Any) -> Arrays:
         """Runs at a site. Every site gives the same names and shapes, and the values add up."""
+
+
+class Trained(NamedTuple):
+    """A model, as the request that scores it, and the cells that it was made from."""
+
+    score: Request
+    cells: tuple[int, ...]
 
 
 @dataclass
@@ -49,6 +57,13 @@ class Federation(ABC):
     @abstractmethod
     def each(self, request: Request, sites: Sequence[int] | None = None) -> Iterator[Arrays]:
         """Single replies, in the order of `sites`."""
+
+    def hand_over(self, tested: Sequence[Trained], final: Trained) -> None:  # noqa: B027
+        """Give the run's models to any site that wants to keep one."""
+
+    def account(self) -> Account | None:
+        """How a real federation went. Simulated sites have nothing to account for."""
+        return None
 
 
 def add_up(replies: Iterable[Arrays]) -> Arrays:

@@ -6,7 +6,7 @@ statistics are measured, not optimised.
 """
 
 from collections.abc import Callable
-from typing import Annotated
+from typing import Annotated, Literal
 
 import numpy as np
 from pydantic import Field, field_validator
@@ -25,6 +25,8 @@ class ServerSettings(Record):
     momentum: Annotated[float, Field(ge=0, lt=1)] | Auto = "auto"
     proximal: float = Field(0.01, ge=0)
     fraction: float = Field(1.0, gt=0, le=1)
+    aggregate: Literal["mean", "median", "trimmed"] = "mean"
+    trim: float = Field(0.2, gt=0, lt=0.5)
 
     @field_validator("strategy")
     @classmethod

@@ -11,8 +11,9 @@ from threadpoolctl import threadpool_limits
 
 from fedflock.checkpoints import Checkpoint
 from fedflock.data.overview import Overview
-from fedflock.data.splits import SplitPlan
-from fedflock.federation.seam import Federation, add_up
+from fedflock.data.splits import TEST, SplitPlan
+from fedflock.errors import FedflockError
+from fedflock.federation.seam import Federation, Trained, add_up
 from fedflock.learners.census import CountSamples
 from fedflock.learners.learner import Deadline, Job, Learner
 from fedflock.metrics.scores import summarise
@@ -80,6 +81,8 @@ def say_summary(command: Command, metrics: Metrics) -> None:
     if baseline := metrics.baseline:
         say(f"Sites alone: {baseline.alone:.1%}, together: {baseline.federated:.1%}.")
     say(f"{metrics.model}.")
+    for line in metrics.federation.lines() if metrics.federation else ():
+        say(line)
     say(f"Took {duration(metrics.cost.seconds)}. See {folder.report_file} and {folder.model_file}")
 
 
@@ -87,6 +90,10 @@ def _measure(
     command: Command, settings: Settings, source: Source, federation: Federation, *, resumed: bool
 ) -> tuple[Metrics, bytes]:
     data, progress, plan = source.overview, command.progress, plan_split(settings, source.overview)
+    if settings.privacy.epsilon != "none" and not federation.account():
+        raise FedflockError(
+            "Only real sites add privacy noise: use serve, or drop privacy.epsilon."
+        )
     counts = {
         cell: round(float(federation.total(CountSamples(cells=(cell,)))["labels"].sum()))
         for cell in possible_cells(plan)
@@ -104,11 +111,13 @@ def _measure(
         settings, data, federation, checkpoints, progress, deadline, design.fits, command.start
     )
     learner, results, images_trained = _learner(job), TestResults(federation), 0.0
+    tested = []
     with progress.task("Folds", design.fits) as advance:
         for fold in design.folds:
             fitted = learner.fit(fold.development)
             alone = learner.alone(*fold) if len(federation.names) > 1 and settings.alone else None
             results.add(fitted, fold.test, alone)
+            tested.append(Trained(fitted.score(fold.test), fold.development))
             images_trained += fitted.work
             advance(1)
         if design.fits > 1:
@@ -116,6 +125,7 @@ def _measure(
             images_trained += fitted.work
 
     model = export_model(fitted, data.labels, settings.data.label_map)
+    federation.hand_over(tested, Trained(fitted.score((TEST,)), design.final))
     is_clean = design.fits == 1 and not start_saw_test
     save_start(command.folder, fitted, settings, data.labels, test_key if is_clean else None)
     by_people = settings.split != "sample" and data.people > 0 and data.shared_ids
@@ -151,6 +161,7 @@ def _measure(
             resumed=resumed,
         ),
         notes=fitted.notes,
+        federation=federation.account(),
     )
     return metrics, model
 

@@ -3,6 +3,7 @@
 from typing import Literal
 
 from fedflock.features.preprocessing import Preprocessing
+from fedflock.federation.account import Account
 from fedflock.learners.learner import CurvePoint
 from fedflock.metrics.scores import Scores
 from fedflock.records import Record
@@ -86,3 +87,5 @@ class Metrics(Scores):
     curve: list[CurvePoint]
     cost: Cost
     notes: list[str]
+    federation: Account | None = None
+    """None where the sites were simulated."""

@@ -9,6 +9,7 @@ from fedflock.data.splits import Unit
 from fedflock.errors import unknown_name
 from fedflock.features.faces import FinderName
 from fedflock.features.preprocessing import MAX_SIZE, Crop
+from fedflock.federation.remote.settings import FederationSettings, PrivacySettings
 from fedflock.federation.strategies import ServerSettings
 from fedflock.records import Auto, Record
 from fedflock.search import SAMPLERS
@@ -32,6 +33,7 @@ class DataSettings(Record):
 class PartitionSettings(Record):
     method: Method | Auto = "auto"
     alpha: Positive = 0.5
+    divide: Annotated[int, Field(ge=1, le=MAX_SITES)] | Auto = "auto"
 
 
 class ImageSettings(Record):
@@ -58,8 +60,8 @@ class HeadSettings(Record):
 class NetworkSettings(Record):
     model: str = "small"
     pretrained: bool = True
-    width: int = Field(32, ge=1, le=512)
-    dense: int = Field(200, ge=1, le=8192)
+    width: Annotated[int, Field(ge=1, le=512)] | Auto = "auto"
+    dense: int = Field(0, ge=0, le=8192)
     dropout: float = Field(0.0, ge=0, lt=1)
     optimiser: Literal["muon", "adamw", "adam", "sgd"] | Auto = "auto"
     learning_rate: Positive | Auto = "auto"
@@ -116,3 +118,5 @@ class Settings(Record):
     network: NetworkSettings = Field(default_factory=NetworkSettings)
     server: ServerSettings = Field(default_factory=ServerSettings)
     search: SearchSettings = Field(default_factory=SearchSettings)
+    federation: FederationSettings = Field(default_factory=FederationSettings)
+    privacy: PrivacySettings = Field(default_factory=PrivacySettings)

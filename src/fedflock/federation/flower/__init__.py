@@ -1,0 +1,1 @@
+"""Flower as the line between a coordinator and its sites."""

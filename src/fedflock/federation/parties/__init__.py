@@ -1,0 +1,1 @@
+"""Who is in a federation: each party's folder, keys and certificates."""

@@ -1,0 +1,64 @@
+"""What a sound reply looks like. Sites check their own, and the coordinator whatever it can see."""
+
+import math
+from collections.abc import Iterator
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fedflock.arrays import Arrays
+from fedflock.federation.remote.letters import Layout
+
+_SAMPLE_COUNTS = ("samples", "people", "labels", "counts", "confusion", "probed", "faces_missing")
+
+
+def layout_of(arrays: Arrays) -> Layout:
+    return tuple((name, _type_of(arrays[name]), arrays[name].shape) for name in sorted(arrays))
+
+
+def size_of_layout(layout: Layout) -> int:
+    return sum(math.prod(shape) for _, _, shape in layout)
+
+
+def blank(layout: Layout, value: float = 0) -> Arrays:
+    """Counts are zero, and everything else is `value`."""
+    return {
+        name: np.full(shape, 0 if kind == "int64" else value, kind) for name, kind, shape in layout
+    }
+
+
+def fault_in(reply: Arrays, samples: int | None, bound: float) -> str | None:
+    """`samples` is how many the reply can cover, unless its counts are noisy."""
+    for values in reply.values():
+        # NaN fails both comparisons.
+        if values.size and not -bound < float(values.min()) <= float(values.max()) < bound:
+            return "not-finite"
+    if samples is None:
+        return None
+    is_negative = any(v.dtype.kind == "i" and (v < 0).any() for v in reply.values())
+    if is_negative or any((c < 0).any() or c.sum() > samples + 0.5 for c in _counts(reply)):
+        return "counts"
+    return None
+
+
+def cap_weight(reply: Arrays, most_samples: float) -> bool:
+    """Have a model update count for at most so many samples. True if it had counted for more."""
+    if "update" not in reply or reply["samples"] <= most_samples:
+        return False
+    share = int(most_samples) / float(reply["samples"])
+    reply.update({name: reply[name] * share for name in ("update", "loss") if name in reply})
+    reply["samples"] = np.array(int(most_samples))
+    return True
+
+
+def _counts(reply: Arrays) -> Iterator[NDArray[Any]]:
+    yield from (reply[name] for name in _SAMPLE_COUNTS if name in reply)
+    if "gram" in reply and "by_class" in reply:  # A constant feature's sums, over two views.
+        yield reply["by_class"][-1] / 2
+
+
+def _type_of(values: NDArray[Any]) -> Literal["int64", "float32", "float64"]:
+    if values.dtype.kind != "f":
+        return "int64"
+    return "float64" if values.itemsize == 8 else "float32"

@@ -1,0 +1,96 @@
+"""From the run's settings and the sites' policies to terms that suit all, or a reason why not."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+from fedflock.data.overview import Overview
+from fedflock.errors import FedflockError
+from fedflock.federation.privacy.policy import Policy
+from fedflock.records import unless_auto
+from fedflock.search.spaces import extremes
+from fedflock.settings import Settings, with_values
+from fedflock.settings.defaults import decide
+from fedflock.settings.sources import given_values
+
+
+def fewest_sites(settings: Settings) -> int:
+    chosen = settings.federation
+    return max(unless_auto(chosen.quorum, 1), 2 if chosen.mode == "masked" else 1)
+
+
+def check_mode(settings: Settings) -> None:
+    space = unless_auto(settings.search.space, {})
+    aggregates = {settings.server.aggregate, *extremes(space.get("server.aggregate", ["mean"]))}
+    needs_single_replies = {
+        "server.aggregate": aggregates != {"mean"},
+        "federation.compression": settings.federation.compression != "none",
+        "search.scope=site": settings.search.scope == "site",
+    }
+    for setting, is_set in needs_single_replies.items():
+        if is_set and settings.federation.mode == "masked":
+            raise FedflockError(
+                f"{setting} needs single sites' updates, which are masked: drop it, "
+                "or set federation.mode=inspected, which each site must allow."
+            )
+    if settings.split == "site":
+        raise FedflockError(
+            "Real sites are held out by name: use --set federation.evaluate=NAME, not --split site."
+        )
+    if settings.privacy.epsilon != "none" and settings.search.scope == "site":
+        raise FedflockError("search.scope=site has no privacy accounting: drop one or the other.")
+
+
+def quorum(settings: Settings, training: Mapping[str, Policy]) -> int:
+    """Most of the sites that a round asks, unless the settings or a site's policy want more."""
+    chosen, count = settings.federation, len(training)
+    asked = max(1, round(settings.server.fraction * count))
+    needed = max(unless_auto(chosen.quorum, asked // 2 + 1), fewest_sites(settings))
+    if chosen.mode == "masked":
+        needed = max([needed, *(policy.min_sites for policy in training.values())])
+    if needed > asked:
+        remedy = "add sites" if needed > count else "raise server.fraction"
+        raise FedflockError(
+            f"federation.quorum and the sites' policy.min_sites need {needed} sites in a round, "
+            f"and only {asked} would train: {remedy}."
+        )
+    return needed
+
+
+def check_policies(settings: Settings, policies: Mapping[str, Policy]) -> None:
+    """The sites would refuse anyway; this says why sooner."""
+    for site, policy in policies.items():
+        if settings.federation.mode == "inspected" and not policy.inspected:
+            raise FedflockError(
+                f"Site {site} does not allow inspected mode: stay masked, "
+                "or ask it to join with --set policy.inspected=true."
+            )
+        epsilon = math.inf if settings.privacy.epsilon == "none" else settings.privacy.epsilon
+        if policy.epsilon != "none" and epsilon > policy.epsilon:
+            raise FedflockError(
+                f"Site {site} requires differential privacy: "
+                f"set privacy.epsilon to {policy.epsilon:g} or less."
+            )
+
+
+def fit_to_sites(settings: Settings, data: Overview, min_people: int) -> Settings:
+    """Decide the settings, with no fold too thin to sum, and few totals where each one costs."""
+    real = {"sites": data.sites, "partition.method": "given", "partition.divide": "auto"}
+    settings = with_values(settings, real)
+    usual, given = decide(settings, data), given_values(settings)
+    changes: dict[str, Any] = {}
+    if usual.split == "subject" and unless_auto(usual.folds, 1) > data.people // min_people >= 3:
+        changes["folds"] = data.people // min_people
+    if settings.privacy.epsilon != "none":
+        if usual.split == "sample" and data.people:
+            raise FedflockError("Privacy is counted for each person: drop --split sample.")
+        settings = with_values(settings, {"alone": 0})
+        per_person = math.ceil(data.samples / (data.people or data.samples))
+        changes |= {"privacy.images_per_person": per_person}
+        changes |= {"folds": 1} if data.people >= 12 * min_people or not data.people else {}
+        if usual.learner == "head":
+            changes |= {"head.backbones": usual.head.backbones[-1:]}
+        elif settings.search.trials == "auto":
+            changes |= {"search.method": "none"}
+    open_ = {key: value for key, value in changes.items() if given.get(key, "auto") == "auto"}
+    return decide(with_values(settings, open_), data)

@@ -1,0 +1,116 @@
+"""`serve` and `join`. Each imports only its own side, as a site has little memory to spare."""
+
+import os
+import time
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from fedflock.errors import FedflockError
+from fedflock.federation.parties.address import Address
+from fedflock.federation.parties.folders import CoordinatorFolder, SiteFolder
+from fedflock.progress import Progress
+from fedflock.settings import Overrides, resolve
+
+if TYPE_CHECKING:
+    from fedflock.runs.metrics import Metrics
+
+Place = str | os.PathLike[str]
+
+
+def serve(
+    folder: Place,
+    out: Place,
+    *,
+    listen: str | None = None,
+    recipe: Place | None = None,
+    set: Overrides = (),
+    sites: int | None = None,
+    seed: int | None = None,
+    search: str | None = None,
+    trials: int | None = None,
+    budget: float | None = None,
+    split: str | None = None,
+    folds: int | None = None,
+    layout: str | None = None,
+    init: Place | None = None,
+    device: str | None = None,
+    resume: bool = False,
+    quiet: bool = False,
+) -> "Metrics":
+    """Coordinate `train`'s job across the sites that join. Returns what `metrics.json` holds.
+
+    Args:
+        folder: The coordinator's folder, from `federation init`.
+        out: The run folder to make.
+        listen: HOST:PORT to listen at, where that is not the federation's address.
+        sites: Start as soon as so many have joined. By default, wait for all that are admitted.
+
+    The rest are as for `train`, but `layout` and `device` are each site's to give to `join`.
+    """
+    from fedflock.federation.flower.superlink import SuperLink
+    from fedflock.federation.remote.post import Post
+    from fedflock.runs.networked.coordinator import Coordinator
+
+    started = time.monotonic()
+    for option, value in {"layout": layout, "device": device}.items():
+        if value not in (None, "auto", "cpu"):
+            raise FedflockError(f"The coordinator holds no data: give --{option} to join instead.")
+    options = {
+        "seed": seed,
+        "search.method": search,
+        "search.trials": trials,
+        "budget": budget,
+        "split": split,
+        "folds": folds,
+        "init": init and os.fspath(init),
+    }
+    home, progress = CoordinatorFolder(Path(folder)), Progress(quiet=quiet)
+    roster = home.roster()
+    coordinator = Coordinator(resolve(recipe, set, options), Path(out), progress, started, resume)
+    if metrics := coordinator.finished():
+        return metrics
+    invited, address = (
+        coordinator.invite(roster.sites, sites),
+        Address.parse(listen or roster.address),
+    )
+    chosen = coordinator.settings.federation
+    superlink = SuperLink(home, chosen.reply_megabytes * 2**20)
+    with home.held(), superlink.serving(address):
+        progress.say(f"Listening at {address}; waiting for {', '.join(invited)}.")
+        post = Post(superlink, chosen.deadline)
+        return coordinator.run(post, coordinator.gather(post, invited, sites))
+
+
+def join(
+    folder: Place,
+    data: Place,
+    *,
+    out: Place | None = None,
+    layout: str | None = None,
+    set: Overrides = (),
+    device: str | None = None,
+    stay: bool = False,
+    quiet: bool = False,
+) -> None:
+    """Take part in a federation's run, and return when that is finished.
+
+    Args:
+        folder: This site's folder, from `federation init` or `federation key`.
+        data: A folder of labelled images, or a CSV file. No sample leaves this machine.
+        out: A folder in which to keep the model, adapted to this site if that tests better.
+        layout: A template such as `{label}/{subject}_*.jpg`.
+        set: Settings under `data`, and under `policy` in place of those in `site.toml`.
+        device: `auto`, `cpu` or `cuda`.
+        stay: Take part in later runs too, and never return.
+        quiet: Print nothing on standard error.
+    """
+    from fedflock.federation.flower.node import Node
+    from fedflock.runs.networked.site import open_site
+
+    home, progress = SiteFolder(Path(folder)), Progress(quiet=quiet)
+    node = Node(home, progress)
+    options = {"data.layout": layout, "device": device}
+    kept = None if out is None else Path(out)
+    with home.held(), open_site(home, Path(data), set, options, kept, progress) as responder:
+        node.run(responder.respond, lambda: responder.is_dismissed and not stay)
+    progress.say(f"The run is finished. What left this site is listed in {home.audit_file}")

@@ -1,0 +1,33 @@
+"""What a coordinator and its image sites tell each other before a run."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from fedflock.data.splits import SplitPlan
+from fedflock.federation.remote.letters import Size
+from fedflock.records import Auto, Record
+
+Label = Annotated[str, Field(min_length=1, max_length=255)]
+
+
+class SiteData(Record):
+    """It names no sample and no person."""
+
+    labels: list[Label] = Field(min_length=1, max_length=1000)
+    samples: Annotated[Size, Field(ge=1)]
+    skipped: Size
+    people: Size
+    has_validation: bool
+    has_test: bool
+    short_side: Size
+    is_grey: bool
+
+
+class Setup(Record):
+    labels: list[Label] = Field(min_length=2, max_length=1000)
+    renames: dict[Label, Label]
+    """From sites' own labels, where those are not the agreed ones."""
+    plan: SplitPlan
+    learner: Literal["head", "network"]
+    threads: Annotated[int, Field(ge=1)] | Auto

@@ -1,0 +1,167 @@
+"""A site's images, as the holder behind its replies."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from pydantic import ValidationError
+from threadpoolctl import threadpool_limits
+
+from fedflock.arrays import Arrays
+from fedflock.data.splits import DROPPED, TEST, assign_cells
+from fedflock.errors import FedflockError, unknown_name
+from fedflock.federation.parties.folders import SiteFolder
+from fedflock.federation.privacy.noise import Bounded
+from fedflock.federation.privacy.policy import Policy
+from fedflock.federation.remote.letters import Census, Noise, Question, Refusal, Terms
+from fedflock.federation.remote.responder import Responder
+from fedflock.federation.seam import Request, Trained
+from fedflock.learners.site import ImageSite
+from fedflock.progress import Progress
+from fedflock.records import unless_auto
+from fedflock.runs.holdings import Holdings
+from fedflock.runs.inspection import inspection_of
+from fedflock.runs.networked import catalogue
+from fedflock.runs.networked.disclosure import disclosure
+from fedflock.runs.networked.personal import folder_for, keep_model
+from fedflock.runs.networked.private import answer_bounded
+from fedflock.runs.networked.setup import Setup, SiteData
+from fedflock.settings import Overrides, Settings, resolve, with_values
+from fedflock.settings.sources import flatten, given_values
+from fedflock.threads import cores
+
+_MOST_FOLDS = 20
+_MOST_VIEWS = 8
+
+
+class SiteImages:
+    def __init__(
+        self, data: Path, settings: Settings, policy: Policy, out: Path | None, progress: Progress
+    ) -> None:
+        if out:
+            out.mkdir(mode=0o700, parents=True, exist_ok=True)
+        self.holdings = Holdings(data, settings, progress, memory=0)
+        self.fingerprint, self.keeps_model = self.holdings.fingerprint, out is not None
+        self._settings, self._policy, self._out, self._progress = settings, policy, out, progress
+        self._run = ""
+        self._views: set[object] = set()
+        self._site: ImageSite
+        self._setup: Setup
+        self._evaluates: bool
+
+    def describe(self) -> dict[str, Any]:
+        overview = vars(self.holdings.overview)
+        return {name: overview[name] for name in SiteData.model_fields}
+
+    def prepare(self, terms: Terms, name: str) -> Census:
+        setup, own = Setup.model_validate(terms.setup), self.holdings.overview.labels
+        if setup.plan.folds > _MOST_FOLDS:
+            raise Refusal("request", f"{setup.plan.folds} folds are too many.")
+        if terms.run != self._run:
+            self._run, self._views = terms.run, set()
+            self.holdings.store.forget()
+        store, number = self.holdings.store, list(terms.members).index(name)
+        threads = min(unless_auto(setup.threads, cores()), cores())
+        settings = with_values(
+            self._settings, {"learner": setup.learner, "network.threads": threads}
+        )
+        site = self.holdings.as_one_site(settings, setup.plan, own, number)
+        places = np.array([setup.labels.index(setup.renames.get(label, label)) for label in own])
+        cells = site.cells
+        if evaluates := terms.members[name].evaluates:
+            cells = np.full_like(cells, TEST)
+        elif terms.noise:  # One person's labels must not move other people between cells.
+            unlabelled = [replace(sample, label="") for sample in store.samples]
+            cells = assign_cells(unlabelled, store.digests, setup.plan, number)
+        self._site = replace(
+            site, labels=places[site.labels], classes=len(setup.labels), cells=cells
+        )
+        self._setup, self._evaluates = setup, evaluates
+        held = {cell: site.people[cells == cell] for cell in sorted({*cells.tolist()} - {DROPPED})}
+        return Census(
+            people={cell: len(np.unique(people)) for cell, people in held.items()},
+            samples={cell: len(people) for cell, people in held.items()},
+        )
+
+    def admit(self, question: Question, arrays: Arrays) -> Request:
+        request = catalogue.admit(question, arrays, self._policy, may_train=not self._evaluates)
+        views = self._views | {dict(request).get("preprocessing")}
+        if len(views) > _MOST_VIEWS:
+            raise Refusal("request", "The run asks for too many copies of the images.")
+        self._views = views
+        return request
+
+    def answer(self, request: Request) -> Arrays:
+        return request.answer(self._site)
+
+    def answer_bounded(self, request: Request, noise: Noise) -> Bounded:
+        return answer_bounded(request, self._site, noise)
+
+    def keep(self, tested: Sequence[Trained], final: Trained) -> None:
+        if self._out:
+            # The model answers in the agreed labels, so `evaluate` needs both renamings.
+            renames, own = self._setup.renames, self._settings.data.label_map
+            label_map = renames | {old: renames.get(new, new) for old, new in own.items()}
+            out = folder_for(self._out, self._run)
+            choice = keep_model(out, self._site, tested, final, self._setup.labels, label_map)
+            self._progress.say(f"{choice.summary()} See {out}")
+
+
+@contextmanager
+def open_site(
+    folder: SiteFolder,
+    data: Path,
+    overrides: Overrides,
+    options: Mapping[str, Any],
+    out: Path | None,
+    progress: Progress,
+    *,
+    announce: bool = True,
+) -> Iterator[Responder]:
+    """Read the data; and if asked to `announce`, say what it is and what will leave."""
+    terms, others = _split_off_policy(overrides)
+    policy, settings = _with_terms(folder.card().policy, terms), resolve(None, others, options)
+    for key in given_values(settings):
+        if not key.startswith(("data.layout", "data.label_map", "device")):
+            raise FedflockError(f"{key} is the coordinator's to choose: give it to serve.")
+    images = SiteImages(data, settings, policy, out, progress)
+    if announce:
+        inspection = inspection_of(images.holdings)
+        for line in inspection.lines():
+            progress.say(line)
+        progress.skipped(inspection.skipped)
+        progress.say(disclosure(policy, folder.audit_file))
+    with Responder(folder, policy, images, progress) as responder, threadpool_limits(1, "blas"):
+        yield responder
+
+
+def _split_off_policy(overrides: Overrides) -> tuple[dict[str, Any], Overrides]:
+    if isinstance(overrides, Mapping):
+        values = dict(flatten(overrides))
+        terms = {key: values.pop(key) for key in list(values) if key.startswith("policy.")}
+        return terms, values
+    texts = [overrides] if isinstance(overrides, str) else list(overrides)
+    pairs = [text.partition("=") for text in texts if text.startswith("policy.")]
+    others = [text for text in texts if not text.startswith("policy.")]
+    return {key.strip(): value.strip() for key, _, value in pairs}, others
+
+
+def _with_terms(policy: Policy, terms: Mapping[str, Any]) -> Policy:
+    values = policy.model_dump()
+    for key, value in terms.items():
+        if (name := key.removeprefix("policy.")) not in values:
+            raise unknown_name("setting", key, [f"policy.{known}" for known in values])
+        is_list = isinstance(values[name], list) and isinstance(value, str)
+        values[name] = re.findall(r"[\w.*?-]+", value) if is_list else value
+    try:
+        return Policy.model_validate(values)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        demand = problem["msg"].removeprefix("Input should be ").partition(", unable")[0]
+        raise FedflockError(
+            f"policy.{problem['loc'][0]} cannot be {problem['input']!r}: use {demand}."
+        ) from None

@@ -1,0 +1,180 @@
+"""Sites across a network, as the main job's `Source`."""
+
+import hashlib
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+
+import numpy as np
+from pydantic import ValidationError
+
+from fedflock.data.names import fold
+from fedflock.data.overview import Overview
+from fedflock.data.splits import SplitPlan
+from fedflock.errors import FedflockError
+from fedflock.federation.privacy.noise import multiplier_for
+from fedflock.federation.remote import letters
+from fedflock.federation.remote.carrier import Budget, RemoteFederation
+from fedflock.federation.remote.journal import Journal
+from fedflock.federation.remote.letters import Greeting, Member, Noise, Terms
+from fedflock.federation.remote.post import Post
+from fedflock.progress import Progress
+from fedflock.records import unless_auto
+from fedflock.runs.folder import RunFolder
+from fedflock.runs.holdings import MAX_LABELS
+from fedflock.runs.networked import agreement
+from fedflock.runs.networked.private import most_totals
+from fedflock.runs.networked.repair import repair
+from fedflock.runs.networked.setup import Setup, SiteData
+from fedflock.settings import Settings, with_values
+
+
+class RemoteSites:
+    def __init__(
+        self,
+        post: Post,
+        greetings: Mapping[str, Greeting],
+        settings: Settings,
+        folder: RunFolder,
+        progress: Progress,
+    ) -> None:
+        self._post, self._folder, self._progress = post, folder, progress
+        named = settings.federation.evaluate
+        self._evaluating = sorted(
+            s for s, g in greetings.items() if s in named or not g.policy.train
+        )
+        training = sorted(greetings.keys() - set(self._evaluating))
+        self._greetings = {site: greetings[site] for site in (*training, *self._evaluating)}
+        policies = {site: greeting.policy for site, greeting in self._greetings.items()}
+        agreement.check_policies(settings, policies)
+        self._quorum = agreement.quorum(settings, {site: policies[site] for site in training})
+        self._min_people = max(policy.min_people for policy in policies.values())
+        self._data = {site: _data_of(site, g) for site, g in self._greetings.items()}
+        self._renames = {fold(old): fold(new) for old, new in settings.data.label_map.items()}
+        if not all(self._renames.values()):
+            raise FedflockError("Only a site can drop a label: give that label map to join.")
+        self.overview = self._combine()
+        facts = [(s, g.fingerprint, s in self._evaluating) for s, g in self._greetings.items()]
+        self.fingerprint = hashlib.sha256(repr(facts).encode()).hexdigest()
+        roles = {"federation.train": training, "federation.evaluate": self._evaluating}
+        floor = self._min_people if settings.federation.mode == "masked" else 1
+        self.settings = agreement.fit_to_sites(with_values(settings, roles), self.overview, floor)
+        self._say_who()
+
+    @contextmanager
+    def open(self, settings: Settings, plan: SplitPlan) -> Iterator[RemoteFederation]:
+        journal = Journal(self._folder.checkpoints, list(self._greetings), self._progress)
+        budget, noise, privacy = None, None, settings.privacy
+        if privacy.epsilon != "none":
+            totals = most_totals(settings, self.overview)
+            budget = Budget(privacy.epsilon, privacy.delta, totals, repair)
+            # A site that counts at a smaller delta must find the run within its limit too.
+            limits = [g.policy for g in self._greetings.values() if g.policy.epsilon != "none"]
+            delta = min([privacy.delta, *(policy.delta for policy in limits)])
+            noise = Noise(
+                multiplier=multiplier_for(privacy.epsilon, delta, totals),
+                clip=privacy.clip,
+                images_per_person=unless_auto(privacy.images_per_person, 1),
+            )
+        terms = self._take_census(self._terms(settings, plan, journal.run, noise))
+        keepers = [site for site, greeting in self._greetings.items() if greeting.keeps_model]
+        yield RemoteFederation(
+            self._post, terms, settings.federation, journal, self._progress, keepers, budget
+        )
+
+    def _combine(self) -> Overview:
+        sites = list(self._data.values())
+        labels = sorted(
+            {self._renames.get(label, label) for site in sites for label in site.labels}
+        )
+        if len(labels) > MAX_LABELS:
+            raise FedflockError(
+                f"The sites have {len(labels):,} labels between them, and the limit is "
+                f"{MAX_LABELS:,}: check their layouts."
+            )
+        sides, samples = [site.short_side for site in sites], [site.samples for site in sites]
+        return Overview(
+            reading=f"images held at {len(sites)} sites",
+            labels=labels,
+            samples=sum(samples),
+            skipped=sum(site.skipped for site in sites),
+            people=sum(site.people for site in sites) if all(s.people for s in sites) else 0,
+            sites=len(sites),
+            has_validation=any(
+                data.has_validation for s, data in self._data.items() if s not in self._evaluating
+            ),
+            has_test=bool(self._evaluating) or any(site.has_test for site in sites),
+            short_side=int(np.quantile(sides, 0.5, weights=samples, method="inverted_cdf")),
+            is_grey=all(site.is_grey for site in sites),
+            shared_ids=False,
+        )
+
+    def _say_who(self) -> None:
+        say, labels = self._progress.say, self.overview.labels
+        say(f"Labels ({len(labels)}): {', '.join(labels)}")
+        for site, data in self._data.items():
+            facts = [f"{data.samples:,} images"]
+            facts.append(f"{data.people:,} people" if data.people else "no subject ids")
+            facts += ["evaluation only"] * (site in self._evaluating)
+            own = {self._renames.get(label, label) for label in data.labels}
+            if lacking := [label for label in labels if label not in own]:
+                facts.append(f"lacks {', '.join(lacking[:10])}{', ...' * (len(lacking) > 10)}")
+            say(f"Site {site}: {'; '.join(facts)}.")
+
+    def _terms(self, settings: Settings, plan: SplitPlan, run: str, noise: Noise | None) -> Terms:
+        setup = Setup(
+            labels=self.overview.labels,
+            renames=self._renames,
+            plan=plan,
+            learner=settings.learner,
+            threads=settings.network.threads,
+        )
+        members = {
+            site: Member(
+                mask_key=greeting.mask_key,
+                fingerprint=greeting.fingerprint,
+                evaluates=site in self._evaluating,
+            )
+            for site, greeting in self._greetings.items()
+        }
+        return Terms(
+            run=run,
+            members=members,
+            masked=settings.federation.mode == "masked",
+            min_people=self._min_people,
+            quorum=self._quorum,
+            compression=settings.federation.compression,
+            keep=settings.federation.keep,
+            noise=noise,
+            setup=setup.model_dump(mode="json"),
+        )
+
+    def _take_census(self, terms: Terms) -> Terms:
+        members = dict(terms.members)
+        prepare = dict.fromkeys(members, letters.Prepare(terms=terms))
+        for site, reply, _ in self._post.send(prepare, letters.Prepared):
+            if isinstance(reply, letters.Refused):
+                raise FedflockError(
+                    f"Site {site} {letters.REASONS[reply.reason]}: see what its terminal says."
+                )
+            if sum(reply.census.samples.values()) > self._data[site].samples:
+                raise FedflockError(f"Site {site} {letters.REASONS['counts']}: leave it out.")
+            members[site] = members[site].model_copy(update={"census": reply.census})
+        terms = terms.model_copy(update={"members": members})
+        for cell in {cell for member in members.values() for cell in member.census.people}:
+            if terms.masked and (lack := terms.too_few([cell], members)):
+                raise FedflockError(
+                    f"One fold would cover only {lack} that a masked total needs: "
+                    "add people, or use fewer --folds, such as 3."
+                )
+        return terms
+
+
+def _data_of(site: str, greeting: Greeting) -> SiteData:
+    try:
+        return SiteData.model_validate(greeting.data)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        raise FedflockError(
+            f"Site {site} gave an impossible value for its {problem['loc'][0]} "
+            f"({problem['msg']}): name the other sites in federation.train."
+        ) from None
