@@ -103,3 +103,14 @@ def test_ck_plus_without_its_labels(tmp_path):
     add_sequence(tmp_path, "001", 4)
     with pytest.raises(FedflockError, match="Emotion folder"):
         read(tmp_path)
+
+
+def test_sets_side_by_side_are_sites(tmp_path):
+    add_sequence(tmp_path / "CK", "001", 2, "5")
+    touch(tmp_path, "jaffe/KA.AN1.39.tiff", "kdef/AF01/AF01SAS.JPG")
+    assert list(column(read(tmp_path), "site", "subject", "label").values()) == [
+        "ck s010 neutral",
+        "ck s010 happy",
+        "jaffe ka angry",
+        "kdef f01 sad",
+    ]

@@ -14,12 +14,34 @@ Method = Literal["given", "person", "stratified", "dirichlet"]
 def assign_sites(
     samples: Sequence[Sample], cells: Integers, method: Method, count: int, alpha: float, seed: int
 ) -> tuple[list[str], Integers]:
-    """The sites' names, and each sample's site. `alpha` is the Dirichlet concentration."""
-    sites: Integers
+    """The sites' names, and each sample's site. `alpha` is the Dirichlet concentration.
+
+    Where `count` is a multiple of the sites that the data names, each of those is divided.
+    """
+    given, homes = np.unique([sample.site or "site" for sample in samples], return_inverse=True)
     if method == "given":
-        names, sites = np.unique([str(sample.site) for sample in samples], return_inverse=True)
-        return names.tolist(), sites
-    rng = np.random.default_rng([seed, 1])
+        return given.tolist(), homes
+    if count == len(given) or count % len(given):
+        given, homes = np.array(["site"]), np.zeros_like(homes)
+    rng, each = np.random.default_rng([seed, 1]), count // len(given)
+    sites = homes * each
+    for home in range(len(given)):
+        rows = np.flatnonzero(homes == home)
+        sites[rows] += _simulate(
+            [samples[row] for row in rows.tolist()], cells[rows], method, each, alpha, rng
+        )
+    numbers = [f"{number:0{len(str(each))}}" for number in range(1, each + 1)]
+    return [f"{name} {number}" for name in given for number in numbers], sites
+
+
+def _simulate(
+    samples: Sequence[Sample],
+    cells: Integers,
+    method: Method,
+    count: int,
+    alpha: float,
+    rng: np.random.Generator,
+) -> Integers:
     labels = np.unique([sample.label for sample in samples], return_inverse=True)[1]
     if method == "person":
         people = np.unique([str(sample.subject) for sample in samples], return_inverse=True)[1]
@@ -32,7 +54,7 @@ def assign_sites(
         for label in range(labels.max() + 1):
             shares = rng.dirichlet(np.full(count, alpha))
             sites[labels == label] = rng.choice(count, np.count_nonzero(labels == label), p=shares)
-    return [f"site {number:0{len(str(count))}}" for number in range(1, count + 1)], sites
+    return sites
 
 
 def _take_turns(strata: list[Integers], count: int, rng: np.random.Generator) -> Integers:

@@ -1,7 +1,7 @@
 """Data sets known by their file names: CK+, JAFFE, KDEF and Pointing'04."""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
@@ -103,6 +103,19 @@ def recognise(names: Sequence[str]) -> Naming | None:
         if 2 * sum(naming.subject_in(name) is not None for name in spread) > len(spread):
             return naming
     return None
+
+
+def folders_of_distinct_sets(listing: Listing) -> list[str]:
+    """Give the top folders, if there are several and each holds another published set."""
+    names: defaultdict[str, list[str]] = defaultdict(list)
+    for image in listing.images:
+        names[image.folders[0] if image.folders else ""].append(image.name)
+    if not 1 < len(names) <= len(_NAMINGS):
+        return []
+    if any(not folder or is_common_label(folder) or part_named(folder) for folder in names):
+        return []
+    namings = set(map(recognise, names.values())) - {None}
+    return list(names) if len(namings) == len(names) else []
 
 
 def read_published(listing: Listing, naming: Naming) -> Catalogue:

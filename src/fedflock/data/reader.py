@@ -5,12 +5,12 @@ from dataclasses import replace
 from pathlib import Path
 
 from fedflock.data import ck_plus, fer
-from fedflock.data.catalogue import Catalogue
+from fedflock.data.catalogue import Catalogue, Skipped
 from fedflock.data.folders import NoLabels, read_class_folders
 from fedflock.data.listing import Listing, extension, list_folder, require_existing
 from fedflock.data.manifest import open_manifest, read_manifest
 from fedflock.data.names import fold, is_common_label
-from fedflock.data.published import CK_PLUS, read_published, recognise
+from fedflock.data.published import CK_PLUS, folders_of_distinct_sets, read_published, recognise
 from fedflock.data.tables import TABLE_EXTENSIONS, MissingColumns
 from fedflock.data.template import read_template
 from fedflock.data.tidy import tidy
@@ -104,10 +104,23 @@ def _find_tables(listing: Listing) -> tuple[list[Path], list[MissingColumns]]:
 
 
 def _read_images(listing: Listing) -> Catalogue:
+    if folders := folders_of_distinct_sets(listing):
+        return _read_as_sites(listing.root, folders)
     naming = recognise([image.name for image in listing.images])
     if naming is CK_PLUS and ck_plus.holds_sequences(listing):
         return ck_plus.read_sequences(listing)
     return read_published(listing, naming) if naming else read_class_folders(listing)
+
+
+def _read_as_sites(root: Path, folders: list[str]) -> Catalogue:
+    sets = {name: _read_images(list_folder(root / name)) for name in folders}
+    return Catalogue(
+        root,
+        f"{', '.join(each.reading for each in sets.values())}, each a site",
+        [replace(s, site=fold(name)) for name, each in sets.items() for s in each.samples],
+        [Skipped(f"{name}/{file}", why) for name in sets for file, why in sets[name].skipped],
+        [f"{name}: {note}" for name, each in sets.items() for note in each.notes],
+    )
 
 
 def _with_skipped(catalogue: Catalogue, listing: Listing) -> Catalogue:
