@@ -15,10 +15,7 @@ def as_planned(settings: Settings, pilot: RunFolder) -> Settings:
         raise FedflockError(f"{pilot.path} has lost its state: restore it, or delete that run.")
     if settings.learner == "head":
         passes = [Tap.model_validate(tap).source for tap in plan.facts["taps"]]
-        work = {
-            "head.backbones": list(dict.fromkeys(source.backbone for source in passes)),
-            "head.mirror": any(source.mirrored for source in passes),
-        }
+        work = {"head.backbones": list(dict.fromkeys(source.backbone for source in passes))}
     else:
         work = {"network.rounds": plan.facts["rounds"], "search.trials": plan.facts["trials"]}
     return with_values(settings, work | {"budget": "none"})

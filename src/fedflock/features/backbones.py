@@ -31,8 +31,7 @@ class Tap(Record):
     layer: str
 
     def __str__(self) -> str:
-        mirrored = ", mirrored" if self.source.mirrored else ""
-        return f"{self.source.backbone.partition('.')[0]} {self.layer}{mirrored}"
+        return f"{self.source.backbone.partition('.')[0]} {self.layer}"
 
 
 class Backbone:

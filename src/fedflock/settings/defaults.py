@@ -9,13 +9,14 @@ from fedflock.search.spaces import Range
 from fedflock.settings.schema import Settings
 from fedflock.settings.sources import given_values, value_of, with_values
 
-USUAL_RATES = {"muon": 3e-3, "adamw": 1e-3, "adam": 1e-3, "sgd": 0.03}
+USUAL_RATES = {"muon": 4e-3, "adamw": 1e-3, "adam": 1e-3, "sgd": 0.03}
 BUILT_IN_MODELS = ("small", "fed-hoer")
 
 _PENALTIES = [0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0]
 _FEWEST_UNITS = 3
 """One each to train on, to tune on and to test on."""
 _STEPS_PER_ROUND = 36
+_MANY_IMAGES = 10_000
 
 
 def decide(settings: Settings, data: Overview) -> Settings:
@@ -72,12 +73,14 @@ def _learner(given: dict[str, Any], data: Overview) -> str:
         return "network"
     if any(key.startswith("head.") for key in keys):
         return "head"
-    many_small = data.samples >= 10_000 and data.short_side <= 96
+    many_small = data.samples >= _MANY_IMAGES and data.short_side <= 96
     return "network" if many_small or data.short_side < 24 else "head"
 
 
 def _sites(settings: Settings, data: Overview) -> dict[str, Any]:
-    method = settings.partition.method
+    method, divide = settings.partition.method, settings.partition.divide
+    if divide != "auto":
+        settings = _fill(settings, {"sites": divide * max(data.sites, 1)})
     if method == "auto" and data.sites and settings.sites in ("auto", data.sites):
         method = "given"
     if method == "given":
@@ -135,7 +138,7 @@ def _folds(settings: Settings, data: Overview) -> int:
 
 
 def _head(data: Overview) -> dict[str, Any]:
-    return {"image.size": 112, "head.mirror": data.samples <= 3000}
+    return {"image.size": 112, "head.mirror": "auto" if data.samples <= 3000 else False}
 
 
 def _network(settings: Settings, data: Overview) -> dict[str, Any]:
@@ -157,7 +160,7 @@ def _network(settings: Settings, data: Overview) -> dict[str, Any]:
         "network.batch_size": batch_size,
         "network.local_epochs": local_epochs,
         "network.rounds": max(round(epochs / unless_auto(network.local_epochs, local_epochs)), 3),
-        "search.trials": 9,
+        "network.width": 48 if data.samples >= _MANY_IMAGES else 32,
     }
 
 

@@ -2,6 +2,7 @@
 
 First, non-negative weights for the heads (stacked regression, Breiman 1996). Then a linear
 discriminant on the blended scores, which moves each boundary to where unseen people need it.
+Last, one Newton step of logistic regression, which attends to the samples near those boundaries.
 """
 
 import numpy as np
@@ -12,6 +13,9 @@ _PRIOR_SAMPLES = 20
 """How many samples' worth of belief goes to the plain reading, that the top score wins."""
 _EVENNESS = 0.02
 """Heads that agree could trade weight freely; this much penalty makes them share it."""
+_NEWTON_PENALTY = 0.15
+MOST_LABELS_REFINED = 20
+"""The curvature grows with the fourth power of the number of labels."""
 
 
 def sums(scores: Floats, labels: Integers) -> Arrays:
@@ -57,5 +61,28 @@ def discriminant(total: Arrays, weights: Floats, *, balance: bool) -> Floats:
     bias = -0.5 * np.sum(matrix * means, axis=0)
     if not balance:
         bias += np.log((counts + 0.5) / count)
-    # A label with no training sample must never be the answer.
-    return np.vstack([matrix, np.where(counts > 0, bias, bias.min() - 100)])
+    mixing = np.vstack([matrix, bias])
+    # A label with no training sample must never be the answer: it stays below the others' mean.
+    mixing[:, counts == 0] = mixing[:, counts > 0].mean(axis=1, keepdims=True)
+    mixing[-1, counts == 0] -= 100
+    return mixing
+
+
+def slopes(blended: Floats, labels: Integers, mixing: Floats) -> Arrays:
+    """The gradient and the curvature of the summed log loss, at a discriminant."""
+    inputs = np.column_stack([blended, np.ones(len(blended))])
+    logits = inputs @ mixing
+    odds = np.exp(logits - logits.max(axis=1, keepdims=True))
+    chances, eye = odds / odds.sum(axis=1, keepdims=True), np.eye(mixing.shape[1])
+    spread = inputs[:, :, None] * chances[:, None]
+    flat = spread.reshape(len(inputs), mixing.size)
+    diagonal = np.tensordot(spread, inputs, (0, 0))[..., None] * eye[:, None]
+    return {
+        "gradient": inputs.T @ (chances - eye[labels]),
+        "curvature": diagonal.reshape(mixing.size, -1) - flat.T @ flat,
+    }
+
+
+def newton_step(total: Arrays, mixing: Floats) -> Floats:
+    curvature = total["curvature"] + _NEWTON_PENALTY * np.eye(mixing.size)
+    return mixing - np.linalg.solve(curvature, total["gradient"].ravel()).reshape(mixing.shape)

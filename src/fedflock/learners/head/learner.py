@@ -3,23 +3,31 @@
 import math
 from collections.abc import Callable
 from functools import cache, partial
+from typing import Any
 
 import numpy as np
-from scipy.special import softmax
 
-from fedflock.arrays import Arrays, Floats, Pixels
+from fedflock.arrays import Arrays, Floats
 from fedflock.checkpoints import Checkpoint
 from fedflock.data.splits import Cells
-from fedflock.features.backbones import Tap, load_backbone
+from fedflock.features.backbones import Tap
 from fedflock.features.preprocessing import Preprocessing
 from fedflock.federation.seam import Request, add_up
 from fedflock.learners.crops import CropCandidates
-from fedflock.learners.head import blend, ridge
+from fedflock.learners.head import blend
 from fedflock.learners.head.export import export_heads
+from fedflock.learners.head.model import Heads
 from fedflock.learners.head.plan import plan_taps
-from fedflock.learners.head.requests import ScoreHeads, ScoreOwnHeads, SumScores, pack_heads
+from fedflock.learners.head.requests import (
+    ScoreHeads,
+    ScoreOwnHeads,
+    SumScores,
+    SumSlopes,
+    pack_heads,
+)
 from fedflock.learners.head.solver import Solver
 from fedflock.learners.learner import Alone, Fitted, Job
+from fedflock.learners.mirroring import mirrored_labels
 from fedflock.metrics.tally import calibrate
 from fedflock.records import unless_auto
 from fedflock.search import sampler
@@ -36,7 +44,8 @@ class HeadLearner:
         self._job = job
         size = unless_auto(job.settings.image.size, 0)
         self._crops = CropCandidates(job, size, grey=False)
-        self._taps = plan_taps(job, size)
+        self._mirror = mirrored_labels(job.overview.labels, job.settings.head.mirror)
+        self._taps = plan_taps(job, size, views=1 if self._mirror is None else 2)
         self._solver = cache(partial(Solver, job.federation))
         self._alone: dict[Cells, Callable[..., Request]] = {}
 
@@ -47,50 +56,50 @@ class HeadLearner:
         if trials:
             penalty = float(best_trial(trials).point.get("head.penalty", penalty))
 
-        def held_out(tap: Tap) -> dict[int, Floats]:
-            return self._solver(preprocessing, tap).held_out_heads(cells, penalty)
+        federation = self._job.federation
+        solvers = {tap: self._solver(preprocessing, tap, self._mirror) for tap in self._taps}
+        held_out = {tap: solvers[tap].held_out_heads(cells, penalty) for tap in solvers}
 
-        def ask(kind: type[SumScores | ScoreHeads], heads: dict[int, list[Floats]]) -> Request:
-            arrays = {k: v for cell in heads for k, v in pack_heads(cell, heads[cell]).items()}
-            return kind(preprocessing=preprocessing, taps=taps, cells=tuple(heads), arrays=arrays)
+        def ask(kind: Callable[..., Request], taps: tuple[Tap, ...], **more: Floats) -> Arrays:
+            heads = pack_heads({cell: [held_out[tap][cell] for tap in taps] for cell in cells})
+            return federation.total(kind(**fields, taps=taps, cells=cells, arrays=heads | more))
 
-        taps = self._taps
-        heads = {cell: [held_out(tap)[cell] for tap in taps] for cell in cells}
-        scores = self._job.federation.total(ask(SumScores, heads))
+        fields: dict[str, Any] = {"preprocessing": preprocessing, "mirror": self._mirror}
+        scores = ask(SumScores, self._taps)
         weights = blend.head_weights(scores)
         mixing = blend.discriminant(scores, weights, balance=self._job.settings.head.balance)
-        taps = tuple(tap for tap, weight in zip(taps, weights, strict=True) if weight)
+        taps = tuple(tap for tap, weight in zip(self._taps, weights, strict=True) if weight)
         weights = weights[weights > 0]
+        mixing, validation = self._refine(partial(ask, taps=taps, weights=weights), mixing)
 
-        heads = {cell: _mix([held_out(t)[cell] for t in taps], weights, mixing) for cell in cells}
-        validation = self._job.federation.total(ask(ScoreHeads, heads))
-        mixing = mixing / calibrate(validation)[0]
-        solved = [self._solver(preprocessing, tap).head(cells, penalty) for tap in taps]
-        final = _mix(solved, weights, mixing)
-
+        heads = [solvers[tap].head(cells, penalty) for tap in taps]
+        model = Heads(preprocessing, self._mirror, taps, heads, weights, mixing)
+        blending = {"weights": weights, "discriminant": mixing}
         self._alone[cells] = partial(
-            ScoreOwnHeads,
-            preprocessing=preprocessing,
-            taps=taps,
-            training=cells,
-            penalty=penalty,
-            arrays={"weights": weights, "discriminant": mixing},
+            ScoreOwnHeads, **fields, taps=taps, training=cells, penalty=penalty, arrays=blending
         )
+
+        def score(test: Cells) -> Request:
+            arrays = pack_heads(dict.fromkeys(test, heads)) | blending
+            return ScoreHeads(**fields, taps=taps, cells=test, arrays=arrays)
+
         inherited = {"head.backbones": self._job.settings.head.backbones}
         shares = zip(taps, weights / weights.sum(), strict=True)
         return Fitted(
             preprocessing=preprocessing,
             summary="Linear heads on " + "; ".join(f"{tap} ({share:.0%})" for tap, share in shares),
             chosen={"image.crop": preprocessing.crop, "head.penalty": penalty},
-            score=lambda test: ask(ScoreHeads, dict.fromkeys(test, final)),
-            probabilities=partial(_probabilities, preprocessing, taps, final),
-            export=partial(export_heads, preprocessing, taps, final),
+            score=score,
+            probabilities=model.probabilities,
+            export=partial(export_heads, preprocessing, *model.unfolded()),
             checkpoint=Checkpoint({"penalty": penalty, "settings": inherited}, {}),
             validation=validation,
             trials=trials,
         )
 
-    def alone(self, cells: Cells, test: Cells) -> Alone:
+    def alone(self, cells: Cells, test: Cells) -> Alone | None:
+        if self._job.settings.split == "site":  # A held-out site has nothing to learn from.
+            return None
         federation, request = self._job.federation, self._alone[cells](cells=test)
         note = "Each site solved its own heads, with the federation's crop, penalty and blend."
         if not federation.inspected:
@@ -106,6 +115,19 @@ class HeadLearner:
         usual = float(f"{10 ** (round(2 * math.log10(usual)) / 2):.0e}")
         return unless_auto(settings.head.penalty, start.facts["penalty"] if start else usual)
 
+    def _refine(self, ask: Callable[..., Arrays], mixing: Floats) -> tuple[Floats, Arrays]:
+        """Calibrate the discriminant, and keep a Newton step from there if that does better."""
+        validation = ask(ScoreHeads, discriminant=mixing)
+        temperature, loss = calibrate(validation)
+        mixing = mixing / temperature
+        # The step would also undo a balance between the labels.
+        if mixing.shape[1] > blend.MOST_LABELS_REFINED or self._job.settings.head.balance:
+            return mixing, validation
+        stepped = blend.newton_step(ask(SumSlopes, discriminant=mixing), mixing)
+        scores = ask(ScoreHeads, discriminant=stepped)
+        temperature, stepped_loss = calibrate(scores)
+        return (stepped / temperature, scores) if stepped_loss < loss else (mixing, validation)
+
     def _choose_crop(self, cells: Cells) -> Preprocessing:
         """By one layer of the first backbone, so that the others run on one crop only."""
         candidates = self._crops(cells)
@@ -114,7 +136,7 @@ class HeadLearner:
         layers = [tap for tap in self._taps if tap.source == self._taps[0].source]
         tap = layers[len(layers) // 2]
         losses = [
-            self._solver(crop, tap).loss(cells, self._usual_penalty) + _CROP_MARGIN * place
+            self._solver(crop, tap, None).loss(cells, self._usual_penalty) + _CROP_MARGIN * place
             for place, crop in enumerate(candidates)
         ]
         return candidates[int(np.argmin(losses))]
@@ -128,7 +150,7 @@ class HeadLearner:
         usual = self._usual_penalty
 
         def objective(point: Point, steps: int) -> float:
-            solver = self._solver(preprocessing, taps[str(point["layer"])])
+            solver = self._solver(preprocessing, taps[str(point["layer"])], self._mirror)
             try:
                 return solver.loss(cells, float(point.get("head.penalty", usual)))
             except np.linalg.LinAlgError:  # Too small a penalty for single precision.
@@ -150,21 +172,3 @@ class HeadLearner:
             first=first if count > 2 * len(first) else (),
             should_stop=lambda: self._job.deadline.left() < 0,
         )
-
-
-def _mix(heads: list[Floats], weights: Floats, mixing: Floats) -> list[Floats]:
-    """Fold the blend into the heads, so that their scores simply add up to logits."""
-    mixed = [weight * head @ mixing[:-1] for head, weight in zip(heads, weights, strict=True)]
-    mixed[0][-1] += mixing[-1]
-    return [head.astype(np.float32) for head in mixed]
-
-
-def _probabilities(
-    preprocessing: Preprocessing, taps: tuple[Tap, ...], heads: list[Floats], pixels: Pixels
-) -> Floats:
-    logits = np.zeros(heads[0].shape[1])
-    for tap, head in zip(taps, heads, strict=True):
-        backbone = load_backbone(tap.source.backbone, preprocessing.size)
-        features = backbone(pixels, mirrored=tap.source.mirrored).astype(np.float16)
-        logits += ridge.predict(head, features[backbone.layers[tap.layer]])
-    return np.asarray(softmax(logits))

@@ -11,6 +11,7 @@ from fedflock.features.backbones import Tap, load_backbone
 from fedflock.features.preprocessing import Preprocessing
 from fedflock.federation.seam import Request, add_up
 from fedflock.learners.head import blend, ridge
+from fedflock.learners.head.views import Mirror, View, views
 from fedflock.learners.site import ImageSite
 
 
@@ -18,22 +19,38 @@ class _HeadRequest(Request):
     preprocessing: Preprocessing
     taps: tuple[Tap, ...] = Field(min_length=1)
     cells: Cells
+    mirror: Mirror = None
 
-    def features(self, site: ImageSite, tap: Tap) -> Floats:
-        layer = load_backbone(tap.source.backbone, self.preprocessing.size).layers[tap.layer]
-        return site.store.features(self.preprocessing, tap.source)[:, layer]
+    def features(self, site: ImageSite, view: View) -> Floats:
+        source, layer = view.tap.source, view.tap.layer
+        columns = load_backbone(source.backbone, self.preprocessing.size).layers[layer]
+        return site.store.features(self.preprocessing, source)[:, columns]
 
     def scores(self, site: ImageSite, rows: Integers, heads: list[Floats]) -> Floats:
-        """(samples, heads, classes)"""
-        pairs = zip(heads, self.taps, strict=True)
-        return np.stack([ridge.predict(w, self.features(site, tap)[rows]) for w, tap in pairs], 1)
+        """(samples, heads, classes), each the mean over the views."""
 
-    def heads(self, name: object) -> list[Floats]:
-        return [self.arrays[f"{name}/{place}"] for place in range(len(self.taps))]
+        def score(tap: Tap, head: Floats) -> Floats:
+            seen = views(tap, self.mirror, site.classes)
+            each = [ridge.predict(head[:, v.labels], self.features(site, v)[rows]) for v in seen]
+            return np.mean(each, axis=0)
+
+        return np.stack([score(*pair) for pair in zip(self.taps, heads, strict=True)], axis=1)
+
+    def held_out_scores(self, site: ImageSite) -> tuple[Integers, Floats]:
+        """Rows and their scores. Each cell has its own heads, which were solved without it."""
+        rows, scores = [], []
+        for cell in self.cells:
+            heads = [self.arrays[f"{cell}/{place}"] for place in range(len(self.taps))]
+            rows.append(site.rows_in((cell,)))
+            scores.append(self.scores(site, rows[-1], heads))
+        return np.concatenate(rows), np.concatenate(scores)
+
+    def blended(self, scores: Floats) -> Floats:
+        return np.einsum("nhc,h->nc", scores, self.arrays["weights"])
 
 
-def pack_heads(name: object, heads: list[Floats]) -> Arrays:
-    return {f"{name}/{place}": weights for place, weights in enumerate(heads)}
+def pack_heads(heads: dict[int, list[Floats]]) -> Arrays:
+    return {f"{cell}/{place}": head for cell in heads for place, head in enumerate(heads[cell])}
 
 
 class SumFeatures(_HeadRequest):
@@ -42,37 +59,42 @@ class SumFeatures(_HeadRequest):
     sums_over_samples: ClassVar[bool] = True
 
     def answer(self, site: ImageSite) -> Arrays:
-        features = self.features(site, self.taps[0])
-        return ridge.sums(features, site.rows_in(self.cells), site.labels, site.classes)
+        rows = site.rows_in(self.cells)
+        return add_up(
+            ridge.sums(self.features(site, view), rows, view.labels[site.labels], site.classes)
+            for view in views(self.taps[0], self.mirror, site.classes)
+        )
 
 
 class SumScores(_HeadRequest):
-    """The sums for a blend. Each cell is scored by its own heads, which were solved without it."""
+    """The sums for a blend. Carries each cell's heads."""
 
     sums_over_samples: ClassVar[bool] = True
 
     def answer(self, site: ImageSite) -> Arrays:
-        by_cell = ((cell, site.rows_in((cell,))) for cell in self.cells)
-        return add_up(
-            blend.sums(self.scores(site, rows, self.heads(cell)), site.labels[rows])
-            for cell, rows in by_cell
-        )
+        rows, scores = self.held_out_scores(site)
+        return blend.sums(scores, site.labels[rows])
+
+
+class SumSlopes(_HeadRequest):
+    """The sums for a Newton step. Also carries a blend's `weights` and `discriminant`."""
+
+    sums_over_samples: ClassVar[bool] = True
+
+    def answer(self, site: ImageSite) -> Arrays:
+        rows, scores = self.held_out_scores(site)
+        return blend.slopes(self.blended(scores), site.labels[rows], self.arrays["discriminant"])
 
 
 class ScoreHeads(_HeadRequest):
-    """A tally. Each cell has its own heads, whose scores add up to logits."""
+    """A tally. Carries each cell's heads, and a blend's `weights` and `discriminant`."""
 
     sums_over_samples: ClassVar[bool] = True
 
     def answer(self, site: ImageSite) -> Arrays:
-        rows = [site.rows_in((cell,)) for cell in self.cells]
-        scores = [
-            self.scores(site, part, self.heads(cell))
-            for cell, part in zip(self.cells, rows, strict=True)
-        ]
-        return site.tally(
-            np.concatenate(rows), np.concatenate(scores).sum(axis=1), self.preprocessing
-        )
+        rows, scores = self.held_out_scores(site)
+        logits = ridge.predict(self.arrays["discriminant"], self.blended(scores))
+        return site.tally(rows, logits, self.preprocessing)
 
 
 class ScoreOwnHeads(_HeadRequest):
@@ -84,13 +106,13 @@ class ScoreOwnHeads(_HeadRequest):
     def answer(self, site: ImageSite) -> Arrays:
         own, rows = site.rows_in(self.training), site.rows_in(self.cells)
         own = own if len(rows) else own[:0]
-        heads = [
-            ridge.solve_locally(
-                self.features(site, tap)[own], site.labels[own], site.classes, self.penalty
-            )
-            for tap in self.taps
-        ]
-        blended = np.einsum("nhc,h->nc", self.scores(site, rows, heads), self.arrays["weights"])
+        heads = []
+        for tap in self.taps:
+            seen = views(tap, self.mirror, site.classes)
+            features = np.concatenate([self.features(site, view)[own] for view in seen])
+            labels = np.concatenate([view.labels[site.labels[own]] for view in seen])
+            heads.append(ridge.solve_locally(features, labels, site.classes, self.penalty))
+        blended = self.blended(self.scores(site, rows, heads))
         logits = ridge.predict(self.arrays["discriminant"], blended)
-        logits[:, ~np.isin(np.arange(site.classes), site.labels[own])] -= 1000
+        logits[:, ~np.isin(np.arange(site.classes), labels)] -= 1000
         return site.tally(rows, logits, self.preprocessing)

@@ -1,6 +1,7 @@
 """Heads for any set of cells, from sums that each site gives once."""
 
 from collections.abc import Iterable
+from functools import partial
 
 from fedflock.arrays import Arrays, Floats
 from fedflock.data.splits import Cells
@@ -9,14 +10,20 @@ from fedflock.features.preprocessing import Preprocessing
 from fedflock.federation.seam import Federation, add_up
 from fedflock.learners.head import ridge
 from fedflock.learners.head.requests import SumFeatures
+from fedflock.learners.head.views import Mirror
 from fedflock.threads import on_all_cores
 
 
 class Solver:
     """Remembers every solution: nested folds ask for most of them twice."""
 
-    def __init__(self, federation: Federation, preprocessing: Preprocessing, tap: Tap) -> None:
-        self._federation, self._preprocessing, self._tap = federation, preprocessing, tap
+    def __init__(
+        self, federation: Federation, preprocessing: Preprocessing, tap: Tap, mirror: Mirror
+    ) -> None:
+        self._federation = federation
+        self._request = partial(
+            SumFeatures, preprocessing=preprocessing, taps=(tap,), mirror=mirror
+        )
         self._sums: dict[int, Arrays] = {}
         self._heads: dict[tuple[Cells, float], Floats] = {}
 
@@ -39,9 +46,7 @@ class Solver:
     def _solve(self, trainings: Iterable[Cells], penalty: float) -> None:
         missing = [cells for cells in trainings if (cells, penalty) not in self._heads]
         for cell in sorted({cell for cells in missing for cell in cells} - self._sums.keys()):
-            self._sums[cell] = self._federation.total(
-                SumFeatures(preprocessing=self._preprocessing, taps=(self._tap,), cells=(cell,))
-            )
+            self._sums[cell] = self._federation.total(self._request(cells=(cell,)))
 
         def solve(cells: Cells) -> Floats:
             return ridge.solve(add_up(self._sums[cell] for cell in cells), penalty)

@@ -16,7 +16,7 @@ from fedflock.federation.seam import add_up
 from fedflock.learners.census import CountSamples
 from fedflock.learners.crops import CropCandidates
 from fedflock.learners.learner import Alone, Deadline, Fitted, Job
-from fedflock.learners.network.mirroring import mirrored_labels
+from fedflock.learners.mirroring import mirrored_labels
 from fedflock.learners.network.plan import MOST_SITES_ALONE, Plan, make_plan
 from fedflock.learners.network.predictor import Predictor
 from fedflock.learners.network.search import SHAPING, Search, search_each_site, search_federation

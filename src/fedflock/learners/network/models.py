@@ -11,11 +11,14 @@ from fedflock.errors import FedflockError
 from fedflock.features.pretrained import create_timm_model, seeded
 from fedflock.records import Record
 
+_BLOCK_DROPOUT = 0.1
+_SECOND_DENSE = 128
+
 
 class Architecture(Record):
     model: str
     width: int = Field(ge=1, le=512)
-    dense: int = Field(ge=1, le=8192)
+    dense: int = Field(ge=0, le=8192)
     size: int = Field(ge=8, le=512)
     channels: int = Field(ge=1, le=3)
     classes: int = Field(ge=2)
@@ -24,16 +27,17 @@ class Architecture(Record):
 class SeededDropout(nn.Module):
     """Draws from its own generator: torch's global one is shared by every site's thread."""
 
-    def __init__(self) -> None:
+    def __init__(self, fixed_rate: float | None = None) -> None:
         super().__init__()
-        self.rate = 0.0
+        self.rate, self.fixed_rate = 0.0, fixed_rate
         self.generator: torch.Generator | None = None
 
     def forward(self, values: torch.Tensor) -> torch.Tensor:
-        if not self.training or not self.rate:
+        rate = self.rate if self.fixed_rate is None else self.fixed_rate
+        if not self.training or not rate:
             return values
-        kept = torch.empty_like(values).bernoulli_(1 - self.rate, generator=self.generator)
-        return values * kept.div_(1 - self.rate)
+        kept = torch.empty_like(values).bernoulli_(1 - rate, generator=self.generator)
+        return values * kept.div_(1 - rate)
 
 
 class Rescale(nn.Module):
@@ -74,7 +78,7 @@ def small(shape: Architecture) -> nn.Module:
 
 
 def fed_hoer(shape: Architecture) -> nn.Module:
-    """Fed-HOER's four blocks, of 32 to 256 filters at width 32, and two dense layers."""
+    """Fed-HOER's four blocks, of 32 to 256 filters at width 32."""
     if shape.size < 16:
         raise FedflockError(
             "The fed-hoer network halves images four times: use image.size=16 or more."
@@ -85,15 +89,8 @@ def fed_hoer(shape: Architecture) -> nn.Module:
         convolution, normalisation, activation = _convolution(inputs, outputs)
         # Pooling before the activation gives the same values for a quarter of the work.
         layers += [convolution, normalisation, nn.MaxPool2d(2), activation]
-    return nn.Sequential(
-        *layers,
-        nn.Flatten(),
-        nn.Linear(widths[-1] * (shape.size // 16) ** 2, shape.dense),
-        nn.ReLU(inplace=True),
-        SeededDropout(),
-        nn.Linear(shape.dense, 128),
-        nn.ReLU(inplace=True),
-    )
+        layers.append(SeededDropout(_BLOCK_DROPOUT))
+    return nn.Sequential(*layers, nn.Flatten())
 
 
 MODELS: dict[str, Callable[[Architecture], nn.Module]] = {"small": small, "fed-hoer": fed_hoer}
@@ -107,6 +104,8 @@ def build(shape: Architecture, *, seed: int = 0, pretrained: bool = False) -> Cl
                 trunk = MODELS[shape.model](shape)
             else:
                 model = create_timm_model(shape.model, shape.size, pretrained=pretrained)
+                if shape.dense and hasattr(model, "pre_logits"):
+                    model.pre_logits = nn.Identity()  # VGG's own dense layers give way to ours.
                 config = model.pretrained_cfg
                 trunk = nn.Sequential(Rescale(config["mean"], config["std"]), model)
             features = trunk.eval()(torch.zeros(1, shape.channels, shape.size, shape.size))
@@ -116,12 +115,21 @@ def build(shape: Architecture, *, seed: int = 0, pretrained: bool = False) -> Cl
             raise FedflockError(
                 f"{shape.model} cannot take images of {shape.size} pixels: set image.size."
             ) from error
-        return Classifier(trunk, features.shape[1], shape.classes)
+        width = features.shape[1]
+        if shape.dense:
+            trunk, width = nn.Sequential(trunk, *_dense_layers(width, shape.dense)), _SECOND_DENSE
+        return Classifier(trunk, width, shape.classes).eval()
 
 
 def is_out_of_memory(error: BaseException) -> bool:
     # PyTorch's allocator for main memory raises a plain RuntimeError.
     return isinstance(error, MemoryError | torch.OutOfMemoryError) or "allocate" in str(error)
+
+
+def _dense_layers(inputs: int, width: int) -> list[nn.Module]:
+    """Fed-HOER's two, with dropout between them."""
+    first, second = nn.Linear(inputs, width), nn.Linear(width, _SECOND_DENSE)
+    return [first, nn.ReLU(inplace=True), SeededDropout(), second, nn.ReLU(inplace=True)]
 
 
 def _convolution(inputs: int, outputs: int, kernel: int = 3, stride: int = 1) -> list[nn.Module]:

@@ -12,6 +12,7 @@ from fedflock.search.halving import plan_rungs, work
 from fedflock.search.spaces import Range, count_points
 
 MOST_SITES_ALONE = 8
+USUAL_TRIALS = 9
 _OVERHEAD = 1.08
 """Validation and checkpoints, on top of the rounds themselves."""
 _LEAST_ALONE = 0.1
@@ -35,7 +36,7 @@ def make_plan(trainer: Trainer) -> Plan:
         return Plan.model_validate(saved.facts)
     settings, search = job.settings, job.settings.search
     space = unless_auto(search.space, {})
-    trials = 1 if search.method == "none" else unless_auto(search.trials, 1)
+    trials = 1 if search.method == "none" else unless_auto(search.trials, USUAL_TRIALS)
     rounds = trainer.course.rounds
     with job.progress.task("Timing a few steps"):
         seconds = _OVERHEAD * _time_a_round(trainer)
@@ -59,8 +60,8 @@ def make_plan(trainer: Trainer) -> Plan:
         alone = max(job.fits - 1, 1) * plan.alone_rounds * min(MOST_SITES_ALONE / sites, 1)
         return seconds * (training + alone)
 
-    wanted = plan
-    while expected(plan) > job.deadline.left() and (smaller := _cut(plan, wanted)):
+    wanted, must_search = plan, not search.method == search.trials == "auto"
+    while expected(plan) > job.deadline.left() and (smaller := _cut(plan, wanted, must_search)):
         plan = smaller
     if expected(plan) > 1.5 * max(job.deadline.left(), 5):
         raise FedflockError(
@@ -78,11 +79,15 @@ def make_plan(trainer: Trainer) -> Plan:
     return plan
 
 
-def _cut(plan: Plan, wanted: Plan) -> Plan | None:
-    """Give up what matters least: the baseline, most trials, half the rounds, the search."""
+def _cut(plan: Plan, wanted: Plan, must_search: bool) -> Plan | None:
+    """Give up what matters least: most of the baseline, the search, then rounds.
+
+    A search that was asked for keeps three trials until half the rounds are gone.
+    """
     if plan.alone_rounds > math.ceil(_LEAST_ALONE * plan.rounds):
         return plan.model_copy(update={"alone_rounds": plan.alone_rounds - 1})
-    if plan.trials > 3 or (plan.trials > 1 and 2 * plan.rounds <= wanted.rounds):
+    is_expendable = not must_search or 2 * plan.rounds <= wanted.rounds
+    if plan.trials > 3 or (plan.trials > 1 and is_expendable):
         trials = plan.trials - 1 if plan.trials > 3 else 1
         return plan.model_copy(update={"trials": trials, "rounds": wanted.rounds})
     if plan.rounds > 1:

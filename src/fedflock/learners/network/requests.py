@@ -23,6 +23,7 @@ from fedflock.learners.site import ImageSite
 from fedflock.records import Auto
 
 _WARM_UP_STEPS = 5
+_PIXELS_WORTH_CONVERTING = 32 * 16 * 16
 _PIXELS_PER_BATCH = 128 * 48 * 48
 """For passes without gradients: what keeps the activations in the processor's cache."""
 
@@ -51,7 +52,9 @@ class _NetworkRequest(Request):
 
     def dtype(self, site: ImageSite) -> torch.dtype:
         halved = self.precision == "bfloat16" or (
-            self.precision == "auto" and _has_fast_bfloat16(site.device)
+            self.precision == "auto"
+            and len(site.rows) * self.architecture.size**2 >= _PIXELS_WORTH_CONVERTING
+            and _has_fast_bfloat16(site.device)
         )
         return torch.bfloat16 if halved else torch.float32
 

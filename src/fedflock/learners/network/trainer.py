@@ -69,7 +69,7 @@ class Trainer:
         size, _, channels = course.preprocessing.shape
         self.architecture = Architecture(
             model=network.model,
-            width=network.width,
+            width=unless_auto(network.width, 32),
             dense=network.dense,
             size=size,
             channels=channels,

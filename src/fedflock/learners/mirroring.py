@@ -23,7 +23,6 @@ def mirrored_labels(labels: Sequence[str], setting: bool | Auto) -> tuple[int, .
         if setting == "auto":
             return None
         raise FedflockError(
-            f"Mirroring needs a label {missing[0]!r}, which the data lacks: "
-            "set network.mirror=false."
+            f"Mirroring needs a label {missing[0]!r}, which the data lacks: set mirror to false."
         )
     return tuple(labels.index(label) for label in opposites)
