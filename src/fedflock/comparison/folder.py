@@ -15,7 +15,7 @@ from fedflock.files import write_atomically
 from fedflock.records import Record
 from fedflock.runs.folder import RunFolder
 from fedflock.settings import Settings, with_values
-from fedflock.settings.sources import given_values
+from fedflock.settings.sources import first_conflict
 
 FORMAT = 1
 
@@ -69,16 +69,8 @@ class ComparisonFolder:
                 f"The baselines in {self.path} follow its first method, {earlier.methods[0]}, "
                 f"not {methods[0]}: {advice}"
             )
-        kept, stored = given_values(earlier.settings), earlier.settings.model_dump()
-        for key, value in given_values(asked).items():
-            if key == "workers" or value in ("auto", {}):
-                continue
-            # Compared once validated, as a range may be written with or without its defaults.
-            if with_values(earlier.settings, {key: value}).model_dump() != stored:
-                raise FedflockError(
-                    f"The comparison in {self.path} has {key} = {kept.get(key)!r}, "
-                    f"not {value!r}: {advice}"
-                )
+        if conflict := first_conflict(earlier.settings, asked, ["workers"]):
+            raise FedflockError(f"The comparison in {self.path} has {conflict}: {advice}")
         return with_values(earlier.settings, {"workers": asked.workers})
 
     @contextmanager

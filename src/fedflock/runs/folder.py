@@ -14,7 +14,7 @@ from fedflock.files import PARTIAL_SUFFIX, write_atomically
 from fedflock.inference.model import MODEL_FILE
 from fedflock.runs.metrics import Metrics
 from fedflock.settings import Settings, resolve, to_toml
-from fedflock.settings.sources import given_values
+from fedflock.settings.sources import first_conflict, given_values
 
 FORMAT = 1
 _STATE = "state"
@@ -61,13 +61,11 @@ class RunFolder:
         wanted = given_values(asked)
         free = {key: wanted[key] for key in _FREE_ON_RESUME if key in wanted}
         stored = resolve(self.settings_file, free)
-        kept = given_values(stored)
-        for key, value in wanted.items():
-            if value not in ("auto", {}) and kept.get(key, value) != value:
-                raise FedflockError(
-                    f"The run in {self.path} has {key} = {kept[key]!r}, not {value!r}: "
-                    "resume it as it was, or choose another --out."
-                )
+        if conflict := first_conflict(stored, asked, free):
+            raise FedflockError(
+                f"The run in {self.path} has {conflict}: "
+                "resume it as it was, or choose another --out."
+            )
         return stored
 
     @contextmanager

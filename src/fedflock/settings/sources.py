@@ -34,6 +34,8 @@ def resolve(
     given = dict(overrides) if isinstance(overrides, Mapping) else _parse(overrides)
     given |= {key: value for key, value in (options or {}).items() if value is not None}
     values = dict(flatten(_read_recipe(recipe))) if recipe else {}
+    if str(given.get("search.method", "")).lower() not in ("", values.get("search.method")):
+        given = {"search.options": {}} | given  # The recipe's options belong to its own method.
     for key, value in flatten(given):
         values.pop(f"search.space.{key}", None)  # A setting given outright is no longer searched.
         if key in _OPEN_TABLES:
@@ -73,6 +75,16 @@ def value_of(settings: Settings, key: str) -> Any:
 def given_values(settings: Settings) -> dict[str, Any]:
     """By dotted key, what was stated rather than left at its default."""
     return dict(flatten(settings.model_dump(exclude_unset=True)))
+
+
+def first_conflict(stored: Settings, asked: Settings, free: Iterable[str]) -> str | None:
+    """Say how `stored` differs from what was asked for outright, apart from the `free` keys."""
+    for key, value in given_values(asked).items():
+        # Compared once validated, as a range may be written with or without its defaults.
+        is_open = key in free or value in ("auto", {})
+        if not is_open and to_toml(with_values(stored, {key: value})) != to_toml(stored):
+            return f"{key} = {dict(flatten(stored.model_dump())).get(key)!r}, not {value!r}"
+    return None
 
 
 def to_toml(settings: Settings) -> str:
