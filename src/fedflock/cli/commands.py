@@ -7,10 +7,14 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import typer
+import typer.core
 
 import fedflock
 from fedflock.cli import comparing, federating, options
 from fedflock.spreadsheets import path_cell, text_cell
+
+# Rich would double the time of `--help`, and Typer escapes even plain help for it.
+typer.core.HAS_RICH = False
 
 app = typer.Typer(
     no_args_is_help=True,
