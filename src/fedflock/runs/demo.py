@@ -31,14 +31,14 @@ def demo(out: str | os.PathLike[str] | None = None, *, quiet: bool = False) -> M
     progress.say("Handwritten digits by E. Alpaydin and C. Kaynak, as scikit-learn ships them.")
     with tempfile.TemporaryDirectory() as scratch:
         digits = Path(scratch) / "digits"
-        _write_digits(digits)
+        write_digits(digits)
         metrics = train(digits, run, set=_SETTINGS, quiet=quiet)
         shutil.move(digits, run / "digits")
     progress.say(f"Next, try: fedflock predict {run} {run / 'digits' / '7'}")
     return metrics
 
 
-def _write_digits(folder: Path) -> None:
+def write_digits(folder: Path) -> None:
     digits = load_digits()
     for number, (image, label) in enumerate(zip(digits.images, digits.target, strict=True)):
         (folder / str(label)).mkdir(parents=True, exist_ok=True)
