@@ -4,6 +4,7 @@ import hashlib
 import threading
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -39,18 +40,25 @@ class Backbone:
         self.path = path
         with path.open("rb") as file:
             self.digest = hashlib.file_digest(file, "sha256").hexdigest()
-        self._session = open_session(path)
+        session = open_session(path)
+        self._session: Any = session
         self.layers: dict[str, slice] = {}
         """Where each layer lies in the features, shallowest first."""
         self.width = 0
-        for output in self._session.get_outputs():
+        for output in session.get_outputs():
             self.layers[output.name] = slice(self.width, self.width + output.shape[1])
             self.width += output.shape[1]
 
     def __call__(self, pixels: Pixels, *, mirrored: bool = False) -> Floats:
         """All layers' features of one preprocessed RGB image, end to end."""
         image = np.ascontiguousarray(pixels[None, :, ::-1] if mirrored else pixels[None])
-        return np.concatenate(self._session.run(None, {INPUT: image}), axis=1).ravel()
+        with _LOADING:
+            self._session = session = self._session or open_session(self.path)
+        return np.concatenate(session.run(None, {INPUT: image}), axis=1).ravel()
+
+    def unload(self) -> None:
+        """Free the weights until the next call."""
+        self._session = None
 
 
 def backbone_path(name: str, size: int) -> Path:

@@ -2,6 +2,7 @@
 
 import hashlib
 import math
+import mmap
 import os
 import tempfile
 import threading
@@ -43,7 +44,8 @@ class ImageStore:
     """Holds a catalogue's readable samples; the rest join `skipped`.
 
     Up to `memory` bytes of decoded images are kept. An array larger than that lies in a nameless
-    file in the cache, so a data set need not fit in memory.
+    file in the cache, so a data set need not fit in memory. With no `memory` at all, as on a small
+    device, a backbone is unloaded too as soon as it has run.
     """
 
     def __init__(self, catalogue: Catalogue, progress: Progress, memory: int = 2**30) -> None:
@@ -58,6 +60,7 @@ class ImageStore:
         self._decoded: dict[int, Pixels] = {}
         self._views: dict[Preprocessing, View] = {}
         self._features: dict[tuple[Preprocessing, Pass], Floats] = {}
+        self._maps: list[mmap.mmap] = []
         self._lock = threading.RLock()
         self._read()
 
@@ -89,6 +92,13 @@ class ImageStore:
         with self._lock:
             self._views.clear()
             self._features.clear()
+            self._maps.clear()
+
+    def page_out(self) -> None:
+        """Leave arrays that lie in files to the system's cache, rather than to this process."""
+        if hasattr(mmap, "MADV_DONTNEED"):
+            for mapped in self._maps:
+                mapped.madvise(mmap.MADV_DONTNEED)
 
     def _read(self) -> None:
         room = self._memory if self.catalogue.pixels is None else 0
@@ -134,6 +144,7 @@ class ImageStore:
 
         with self._progress.task(f"Cropping ({preprocessing.crop})", count) as advance:
             for done in on_all_cores(prepare, _chunks(count)):
+                self.page_out()
                 advance(done)
         return view
 
@@ -159,7 +170,10 @@ class ImageStore:
         description = f"Features ({source.backbone.partition('.')[0]}, {preprocessing.crop})"
         with self._progress.task(description, len(pixels)) as advance:
             for done in on_all_cores(extract, _chunks(len(pixels))):
+                self.page_out()
                 advance(done)
+        if not self._memory:
+            backbone.unload()
         return features
 
     def _allocate(self, shape: Sequence[int], dtype: DTypeLike) -> NDArray[Any]:
@@ -167,9 +181,11 @@ class ImageStore:
         if size <= self._memory:
             return np.empty(shape, dtype)
         with tempfile.TemporaryFile(dir=cache_folder()) as file:
+            file.truncate(size)
             if hasattr(os, "posix_fallocate"):  # Otherwise a full disk is a crash, not an error.
                 os.posix_fallocate(file.fileno(), 0, size)
-            return np.asarray(np.memmap(file, dtype, "w+", shape=tuple(shape)))
+            self._maps.append(mapped := mmap.mmap(file.fileno(), size))
+            return np.ndarray(shape, dtype, mapped)
 
 
 def _chunks(count: int) -> Iterator[Integers]:
