@@ -2,13 +2,15 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import Annotated, Self
+from typing import TYPE_CHECKING, Annotated, Self
 
 import numpy as np
-from optuna import distributions
 from pydantic import Field, model_validator
 
 from fedflock.records import Record
+
+if TYPE_CHECKING:
+    from optuna.distributions import BaseDistribution
 
 Value = bool | int | float | str
 Point = dict[str, Value]
@@ -36,7 +38,9 @@ Dimension = Range | Annotated[list[Value], Field(min_length=1)]
 Space = Mapping[str, Dimension]
 
 
-def distribution(dimension: Dimension) -> distributions.BaseDistribution:
+def distribution(dimension: Dimension) -> "BaseDistribution":
+    from optuna import distributions
+
     if not isinstance(dimension, Range):
         return distributions.CategoricalDistribution(dimension)
     if dimension.is_whole:
