@@ -30,7 +30,6 @@ from fedflock.federation.remote.parcels import Buffer, Parcel
 if TYPE_CHECKING:
     from starlette.types import ASGIApp, Receive, Scope, Send
 
-VERSION = "1.42.0"
 CHUNK_BYTES = 2**22
 KEY_HEADER: str = core_constant.FLEET_HTTP_PUBLIC_KEY_HEADER
 NODE_PATHS = frozenset(

@@ -133,8 +133,9 @@ class Attempt:
                 self.faults.update(dict.fromkeys(sites, "shapes"))
 
     def _fits_the_model(self, layout: Layout) -> bool:
-        weights = self._inquiry.request.arrays.get("weights", np.empty(0))
-        return all(shape == weights.shape for name, _, shape in layout if name == "update")
+        weights = self._inquiry.request.arrays.get("weights")
+        shapes = [shape for name, _, shape in layout if name == "update"]
+        return weights is None or all(shape == weights.shape for shape in shapes)
 
     def _fault_in(self, arrays: Arrays, sites: Sequence[str]) -> str | None:
         members, cells = self._terms.members, self._inquiry.cells

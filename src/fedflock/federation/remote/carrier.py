@@ -170,7 +170,9 @@ class RemoteFederation(Federation):
                     return (
                         f"{count} of the {len(earlier)} sites that gave this total before and are"
                     )
-            return self._terms.too_few(inquiry.cells, sites) if sites else "none of the sites"
+            return (
+                self._terms.too_few(inquiry.cells, sites) if sites else f"0 of {len(asked)} sites"
+            )
 
         def may_unmask(sites: list[str]) -> bool:
             if lack(sites):

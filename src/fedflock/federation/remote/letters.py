@@ -84,6 +84,7 @@ class Terms(Record):
     members: dict[Name, Member] = Field(min_length=1, max_length=MAX_MEMBERS)
     masked: bool
     min_people: int = Field(ge=1)
+    min_sites: int = Field(ge=1)
     quorum: int = Field(ge=1)
     compression: Compression = "none"
     keep: float = Field(1.0, gt=0, le=1)
@@ -96,11 +97,14 @@ class Terms(Record):
         return [name for name in among if self.members[name].census.samples_in(cells)]
 
     def sites_needed(self, cells: Iterable[int]) -> int:
-        """The quorum; but one evaluation site's scores are the very result that was asked for."""
+        """The quorum, as far as sites hold these cells, and never below `min_sites`.
+
+        But a lone evaluation site's scores are the very result that was asked for.
+        """
         holders = self.holders(cells, self.members)
-        if any(self.members[name].evaluates for name in holders):
-            return min(self.quorum, len(holders))
-        return self.quorum
+        evaluates = any(self.members[name].evaluates for name in holders)
+        floor = min(self.min_sites, len(holders)) if evaluates else self.min_sites
+        return max(min(self.quorum, len(holders)), floor)
 
     def too_few(self, cells: Iterable[int], among: Iterable[str]) -> str | None:
         """What a masked total would lack. Each cell must pass, or totals could be subtracted."""

@@ -71,6 +71,7 @@ class Responder:
         self._audit = folder.audit_file.open("a", buffering=1)
         self._terms: Terms | None = None
         self._census = Census()
+        self._is_split_fixed = False
         self._last_said = ""
         self.is_dismissed = False
         """Whether the last letter said that the run is over."""
@@ -121,6 +122,7 @@ class Responder:
             return _Outgoing(letters.Prepared(census=self._census))
         if letter.terms.members[self._name].census != self._census:
             raise Refusal("changed", "The coordinator's counts for this site are wrong.")
+        self._hold_to_one_split(letter.terms)
         if isinstance(letter, letters.Unmask):
             return self._unmask(letter)
         try:
@@ -158,16 +160,8 @@ class Responder:
         if objection := self._objection(terms):
             raise Refusal("policy", f"This site's policy.{objection}.")
         is_new = self._terms is None or self._terms.run != terms.run
-        self._terms = None
+        self._terms, self._is_split_fixed = None, False
         self._census = self._holder.prepare(terms, self._name)
-        split = json.dumps([terms.setup.get("plan"), me.evaluates, self._census.people])
-        if not self._ledger.pin(f"split/{terms.run}", split):
-            raise Refusal("policy", "The folds of a run are fixed once.")
-        if not self._ledger.pin("split", split):
-            if self._policy.one_split:
-                raise Refusal("policy", "This site's policy.one_split forbids other folds.")
-            if is_new:
-                self._say("Note: an earlier run had other folds, and totals can be compared.")
         self._terms = terms
         if is_new:
             self._say(
@@ -177,13 +171,26 @@ class Responder:
                 f"this site {'only evaluates' if me.evaluates else 'trains and tests'}."
             )
 
+    def _hold_to_one_split(self, terms: Terms) -> None:
+        """From the first total on. Totals over other folds could be subtracted from these."""
+        if self._is_split_fixed:
+            return
+        split = json.dumps([terms.setup.get("plan"), sorted(self._census.people.items())])
+        if not self._ledger.pin(f"split/{terms.run}", split):
+            raise Refusal("policy", "The folds of a run are fixed once.")
+        if not self._ledger.pin("split", split):
+            if self._policy.one_split:
+                raise Refusal("policy", "This site's policy.one_split forbids other folds.")
+            self._say("Note: an earlier run had other folds, and the totals can be compared.")
+        self._is_split_fixed = True
+
     def _objection(self, terms: Terms) -> str | None:
         policy, keys = self._policy, [member.mask_key for member in terms.members.values()]
         if not terms.masked and not policy.inspected:
             return "inspected forbids unmasked replies"
         if terms.masked and terms.min_people < policy.min_people:
             return f"min_people asks for {policy.min_people} people in a total"
-        if terms.masked and terms.quorum < policy.min_sites:
+        if terms.masked and terms.min_sites < policy.min_sites:
             return f"min_sites asks for {policy.min_sites} sites in a total"
         if len(set(keys)) < len(keys):
             return "min_sites counts each mask key once"

@@ -73,24 +73,21 @@ def check_policies(settings: Settings, policies: Mapping[str, Policy]) -> None:
             )
 
 
-def fit_to_sites(settings: Settings, data: Overview, min_people: int) -> Settings:
-    """Decide the settings, with no fold too thin to sum, and few totals where each one costs."""
+def fit_to_sites(settings: Settings, data: Overview) -> Settings:
+    """Decide the settings. Under differential privacy, the defaults ask for few totals."""
     real = {"sites": data.sites, "partition.method": "given", "partition.divide": "auto"}
     settings = with_values(settings, real)
     usual, given = decide(settings, data), given_values(settings)
-    changes: dict[str, Any] = {}
-    if usual.split == "subject" and unless_auto(usual.folds, 1) > data.people // min_people >= 3:
-        changes["folds"] = data.people // min_people
-    if settings.privacy.epsilon != "none":
-        if usual.split == "sample" and data.people:
-            raise FedflockError("Privacy is counted for each person: drop --split sample.")
-        settings = with_values(settings, {"alone": 0})
-        per_person = math.ceil(data.samples / (data.people or data.samples))
-        changes |= {"privacy.images_per_person": per_person}
-        changes |= {"folds": 1} if data.people >= 12 * min_people or not data.people else {}
-        if usual.learner == "head":
-            changes |= {"head.backbones": usual.head.backbones[-1:]}
-        elif settings.search.trials == "auto":
-            changes |= {"search.method": "none"}
+    if settings.privacy.epsilon == "none":
+        return usual
+    if usual.split == "sample" and data.people:
+        raise FedflockError("Privacy is counted for each person: drop --split sample.")
+    per_person = math.ceil(data.samples / (data.people or data.samples))
+    changes: dict[str, Any] = {"folds": 1, "privacy.images_per_person": per_person}
+    if usual.learner == "head":
+        changes["head.backbones"] = usual.head.backbones[-1:]
+    elif settings.search.trials == "auto":
+        changes["search.method"] = "none"
     open_ = {key: value for key, value in changes.items() if given.get(key, "auto") == "auto"}
-    return decide(with_values(settings, open_), data)
+    # What a site gets alone depends on everyone there at once, so no noise would cover it.
+    return decide(with_values(settings, open_ | {"alone": 0}), data)

@@ -20,7 +20,8 @@ from fedflock.progress import Progress
 from fedflock.runs.networked.site import open_site
 from fedflock.settings import resolve
 
-server, client = ServerApp(), ClientApp()
+server = ServerApp()
+client = ClientApp()
 
 
 @server.main()

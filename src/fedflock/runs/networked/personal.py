@@ -14,7 +14,8 @@ import numpy as np
 
 from fedflock.federation.seam import Request, Trained
 from fedflock.files import write_atomically
-from fedflock.inference.model import CARD_KEY, MODEL_FILE, ModelCard
+from fedflock.inference.cards import CARD_KEY, ModelCard
+from fedflock.inference.model import MODEL_FILE
 from fedflock.learners.site import ImageSite
 from fedflock.records import Record
 

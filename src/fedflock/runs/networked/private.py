@@ -36,10 +36,10 @@ def most_totals(settings: Settings, data: Overview) -> int:
     if settings.learner == "head":
         layers = _LAYERS_PER_BACKBONE * len(settings.head.backbones)
         return totals + layers + _TOTALS_FOR_A_BLEND * fits
-    from fedflock.search.halving import plan_rungs, work
+    from fedflock.search.halving import USUAL_TRIALS, plan_rungs, work
 
     network, search = settings.network, settings.search
-    trials = 1 if search.method == "none" else unless_auto(search.trials, 1)
+    trials = 1 if search.method == "none" else unless_auto(search.trials, USUAL_TRIALS)
     rounds = work(plan_rungs(trials, unless_auto(network.rounds, 1), halving=search.halving))
     every_round = network.patience or network.schedule == "plateau"
     validations = rounds if every_round else min(rounds, _VALIDATIONS_PER_TRIAL * trials)

@@ -96,7 +96,9 @@ class SiteImages:
         return request
 
     def answer(self, request: Request) -> Arrays:
-        return request.answer(self._site)
+        reply = request.answer(self._site)
+        self.holdings.store.page_out()
+        return reply
 
     def answer_bounded(self, request: Request, noise: Noise) -> Bounded:
         return answer_bounded(request, self._site, noise)

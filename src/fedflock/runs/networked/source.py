@@ -19,6 +19,7 @@ from fedflock.federation.remote.letters import Greeting, Member, Noise, Terms
 from fedflock.federation.remote.post import Post
 from fedflock.progress import Progress
 from fedflock.records import unless_auto
+from fedflock.runs.design import possible_cells
 from fedflock.runs.folder import RunFolder
 from fedflock.runs.holdings import MAX_LABELS
 from fedflock.runs.networked import agreement
@@ -48,6 +49,7 @@ class RemoteSites:
         agreement.check_policies(settings, policies)
         self._quorum = agreement.quorum(settings, {site: policies[site] for site in training})
         self._min_people = max(policy.min_people for policy in policies.values())
+        self._min_sites = max(policy.min_sites for policy in policies.values())
         self._data = {site: _data_of(site, g) for site, g in self._greetings.items()}
         self._renames = {fold(old): fold(new) for old, new in settings.data.label_map.items()}
         if not all(self._renames.values()):
@@ -56,8 +58,7 @@ class RemoteSites:
         facts = [(s, g.fingerprint, s in self._evaluating) for s, g in self._greetings.items()]
         self.fingerprint = hashlib.sha256(repr(facts).encode()).hexdigest()
         roles = {"federation.train": training, "federation.evaluate": self._evaluating}
-        floor = self._min_people if settings.federation.mode == "masked" else 1
-        self.settings = agreement.fit_to_sites(with_values(settings, roles), self.overview, floor)
+        self.settings = agreement.fit_to_sites(with_values(settings, roles), self.overview)
         self._say_who()
 
     @contextmanager
@@ -75,7 +76,7 @@ class RemoteSites:
                 clip=privacy.clip,
                 images_per_person=unless_auto(privacy.images_per_person, 1),
             )
-        terms = self._take_census(self._terms(settings, plan, journal.run, noise))
+        terms = self._deal(settings, plan, journal.run, noise)
         keepers = [site for site, greeting in self._greetings.items() if greeting.keeps_model]
         yield RemoteFederation(
             self._post, terms, settings.federation, journal, self._progress, keepers, budget
@@ -141,11 +142,28 @@ class RemoteSites:
             members=members,
             masked=settings.federation.mode == "masked",
             min_people=self._min_people,
+            min_sites=self._min_sites,
             quorum=self._quorum,
             compression=settings.federation.compression,
             keep=settings.federation.keep,
             noise=noise,
             setup=setup.model_dump(mode="json"),
+        )
+
+    def _deal(self, settings: Settings, plan: SplitPlan, run: str, noise: Noise | None) -> Terms:
+        """Into fewer folds than planned, where some would be too thin to sum."""
+        fewest = min(plan.folds, 2 if settings.folds == 1 else 3)
+        for folds in range(plan.folds, fewest - 1, -1):
+            fewer = plan.model_copy(update={"folds": folds})
+            terms = self._take_census(self._terms(settings, fewer, run, noise))
+            lacks = filter(None, (terms.too_few([c], terms.members) for c in possible_cells(fewer)))
+            if not terms.masked or not (lack := next(lacks, None)):
+                if folds < plan.folds:
+                    self._progress.say(f"Using {folds} folds, so that no total covers too few.")
+                return terms
+        raise FedflockError(
+            f"One part of the split would cover only {lack} that a masked total needs: "
+            "add people, or raise data.test_share and data.validation_share."
         )
 
     def _take_census(self, terms: Terms) -> Terms:
@@ -159,14 +177,7 @@ class RemoteSites:
             if sum(reply.census.samples.values()) > self._data[site].samples:
                 raise FedflockError(f"Site {site} {letters.REASONS['counts']}: leave it out.")
             members[site] = members[site].model_copy(update={"census": reply.census})
-        terms = terms.model_copy(update={"members": members})
-        for cell in {cell for member in members.values() for cell in member.census.people}:
-            if terms.masked and (lack := terms.too_few([cell], members)):
-                raise FedflockError(
-                    f"One fold would cover only {lack} that a masked total needs: "
-                    "add people, or use fewer --folds, such as 3."
-                )
-        return terms
+        return terms.model_copy(update={"members": members})
 
 
 def _data_of(site: str, greeting: Greeting) -> SiteData:

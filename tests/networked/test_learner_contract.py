@@ -1,0 +1,123 @@
+"""Each learner gives the same result over each carrier, and works with each privacy option."""
+
+import importlib
+import pkgutil
+import signal
+from typing import get_args
+
+import numpy as np
+import pytest
+from networked.harness import ONE_BACKBONE, wait_until
+from synthetic import HEAD, NETWORK
+
+import fedflock
+import fedflock.learners
+from fedflock.features.preprocessing import load_image
+from fedflock.federation.seam import Request
+from fedflock.runs.networked.catalogue import REQUESTS
+from fedflock.runs.networked.personal import ADAPTERS
+from fedflock.settings import Settings
+
+# Rounding grows with every step of training, and fastest in half precision.
+STEADY = {"network.threads": 1, "network.precision": "float32", "network.optimiser": "sgd"}
+LEARNERS = {"head": HEAD | {"folds": 3}, "network": NETWORK | STEADY}
+SHORT_NETWORK = LEARNERS["network"] | {"search.method": "none", "alone": 0}
+
+
+def probabilities(run, data):
+    model = fedflock.load(run)
+    return np.array([model(load_image(str(p))).probabilities for p in sorted(data.rglob("0.png"))])
+
+
+def test_the_contract_covers_every_learner():
+    named, _auto = get_args(Settings.model_fields["learner"].annotation)
+    assert set(get_args(named)) == set(LEARNERS)
+    assert len(ADAPTERS) == len(LEARNERS)
+
+
+def test_sites_know_every_request_of_every_learner():
+    for module in pkgutil.walk_packages(fedflock.learners.__path__, "fedflock.learners."):
+        importlib.import_module(module.name)
+
+    def descendants(kind):
+        return {each for child in kind.__subclasses__() for each in (child, *descendants(child))}
+
+    requests = {
+        kind
+        for kind in descendants(Request)
+        if kind.__module__.startswith("fedflock.") and not kind.__abstractmethods__
+    }
+    assert {kind.__name__: kind.__module__ for kind in requests} == {
+        name: kind.module for name, kind in REQUESTS.items()
+    }
+    assert all({"cells", "cell"} & set(kind.model_fields) for kind in requests)
+
+
+@pytest.fixture(scope="module", params=LEARNERS)
+def local_run(request, tmp_path_factory, site_data, untrained_backbones):
+    run, settings = tmp_path_factory.mktemp("local"), LEARNERS[request.param]
+    layout = "{site}/{label}/{subject}/*"
+    return run, settings, fedflock.train(site_data, run, layout=layout, set=settings, quiet=True)
+
+
+@pytest.mark.parametrize("mode", ["masked", "inspected"])
+def test_real_sites_give_the_local_result(standing, local_run, mode, tmp_path):
+    local, settings, expected = local_run
+    metrics = standing.serve(tmp_path, settings | {"federation.mode": mode})
+
+    assert metrics.confusion == expected.confusion
+    assert metrics.search.chosen == expected.search.chosen
+    assert metrics.log_loss == pytest.approx(expected.log_loss, abs=2e-3)
+    np.testing.assert_allclose(
+        probabilities(tmp_path, standing.data), probabilities(local, standing.data), atol=2e-3
+    )
+    assert metrics.sites == (expected.sites if mode == "inspected" else [])
+    assert (metrics.federation.mode, metrics.federation.absences) == (mode, [])
+    assert not metrics.unseen_people
+
+
+def test_a_killed_coordinator_resumes_to_the_same_model(standing, tmp_path):
+    settings = LEARNERS["network"]
+    standing.serve(tmp_path / "whole", settings)
+
+    process = standing.start_serving(tmp_path / "cut", settings)
+    wait_until(lambda: len(list((tmp_path / "cut" / "state").glob("trial-*"))) >= 2)
+    process.kill()
+    assert process.wait() == -signal.SIGKILL
+    metrics = fedflock.serve(standing.coordinator, tmp_path / "cut", resume=True)
+
+    assert metrics.cost.resumed
+    models = [(tmp_path / run / "model.onnx").read_bytes() for run in ("whole", "cut")]
+    assert models[0] == models[1]
+
+
+@pytest.mark.parametrize("settings", [ONE_BACKBONE, SHORT_NETWORK], ids=LEARNERS)
+def test_noise_stays_within_its_budget_and_is_reported(standing, settings, tmp_path):
+    metrics = standing.serve(tmp_path, settings | {"privacy.epsilon": 8, "folds": 3})
+
+    spent = metrics.federation.privacy
+    assert 4 < spent.epsilon <= 8
+    assert f"ε = {spent.epsilon:.2f} of 8" in (tmp_path / "report.html").read_text()
+    assert np.isfinite(probabilities(tmp_path, standing.data)).all()
+    assert not list((tmp_path / "state").glob("trial-*"))
+
+
+@pytest.mark.parametrize("settings", [ONE_BACKBONE, SHORT_NETWORK], ids=LEARNERS)
+def test_an_evaluation_site_is_tested_on_and_never_trained_on(standing, settings, tmp_path):
+    before = len(standing.audit("c"))
+    metrics = standing.serve(tmp_path, settings | {"federation.evaluate": "c"})
+
+    assert (metrics.federation.training, metrics.federation.evaluating) == (["a", "b"], ["c"])
+    assert (metrics.samples, metrics.data.training) == (60, 120)
+    asked = {entry.get("request") for entry in standing.audit("c")[before:]} - {None}
+    assert asked
+    assert not any(REQUESTS[name].trains for name in asked)
+
+
+def test_a_median_of_compressed_updates_learns_with_less_traffic(standing, tmp_path):
+    plain = SHORT_NETWORK | {"federation.mode": "inspected", "network.rounds": 15}
+    robust = plain | {"server.aggregate": "median", "federation.compression": "int8"}
+    full, small = standing.serve(tmp_path / "1", plain), standing.serve(tmp_path / "2", robust)
+
+    assert small.accuracy > 0.9
+    assert small.cost.bytes_from_sites < 0.5 * full.cost.bytes_from_sites

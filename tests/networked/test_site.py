@@ -1,0 +1,168 @@
+"""An image site's limits, its bounded answers, and its own model."""
+
+import json
+import shutil
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from networked.harness import ONE_BACKBONE, PATIENCE
+from synthetic import BACKBONES, NETWORK, SIZE, write_images
+
+import fedflock
+from fedflock import FedflockError
+from fedflock.data.splits import SplitPlan
+from fedflock.features.backbones import Pass, Tap, load_backbone
+from fedflock.features.preprocessing import Preprocessing
+from fedflock.federation.privacy.policy import Policy
+from fedflock.federation.remote.letters import Noise, Question, Refusal
+from fedflock.learners.census import CountSamples
+from fedflock.learners.head.requests import SumFeatures
+from fedflock.learners.network.models import Architecture, build
+from fedflock.learners.network.replica import Replica
+from fedflock.learners.network.requests import Train
+from fedflock.progress import Progress
+from fedflock.runs.holdings import Holdings
+from fedflock.runs.networked import catalogue
+from fedflock.runs.networked.private import answer_bounded
+from fedflock.settings import resolve
+
+SHAPE = Architecture(model="small", width=4, dense=0, size=16, channels=3, classes=3)
+
+
+def train_request():
+    return Train(
+        architecture=SHAPE,
+        preprocessing=Preprocessing(size=16),
+        cells=(0,),
+        precision="float32",
+        mirror=None,
+        seed=(0,),
+        epochs=1,
+        batch_size=8,
+        optimiser="sgd",
+        rates=(5, 5),
+        **dict.fromkeys(
+            ["momentum", "weight_decay", "dropout", "augment", "label_smoothing", "pull"], 0
+        ),
+        arrays={"weights": Replica(build(SHAPE)).flat_weights(), "class_weights": np.ones(3, "f")},
+    )
+
+
+def features_request():
+    layer = next(iter(load_backbone(BACKBONES[0], SIZE).layers))
+    tap = Tap(source=Pass(backbone=BACKBONES[0]), layer=layer)
+    return SumFeatures(
+        preprocessing=Preprocessing(size=SIZE), taps=(tap,), cells=(0,), mirror=(1, 0, 2)
+    )
+
+
+@pytest.mark.parametrize(
+    ("change", "reason"),
+    [
+        ({"epochs": 500}, "policy"),
+        ({"epochs": -1}, "request"),
+        ({"preprocessing": {"size": 512}}, "policy"),
+        ({"cells": [0, 0]}, "request"),
+        ({"code": "print()"}, "request"),
+        ({"architecture": dict(SHAPE) | {"model": "resnet152"}}, "model"),
+        ({"architecture": dict(SHAPE) | {"model": "test_hf-hub:someone/else"}}, "model"),
+        (
+            {
+                "architecture": dict(SHAPE)
+                | {"model": "fed-hoer", "width": 512, "dense": 8192, "size": 256}
+            },
+            "request",
+        ),
+    ],
+)
+def test_a_request_past_the_limits_is_refused(change, reason):
+    request, policy = train_request(), Policy(models=["test_*"])
+    sound = Question.of(request)
+    assert catalogue.admit(sound, request.arrays, policy, may_train=True).epochs == 1
+    changed = Question(kind="Train", values=sound.values | change)
+    with pytest.raises(Refusal) as refusal:
+        catalogue.admit(changed, request.arrays, policy, may_train=True)
+    assert refusal.value.reason == reason
+
+
+@pytest.mark.parametrize(("kind", "may_train"), [("Path", True), ("Train", False)])
+def test_only_listed_requests_that_fit_the_role_are_answered(kind, may_train):
+    with pytest.raises(Refusal):
+        catalogue.admit(Question(kind=kind, values={}), {}, Policy(), may_train=may_train)
+
+
+def test_a_backbone_that_cannot_be_made_is_one_sentence():
+    question = Question.of(CountSamples(cells=(0,)))
+    tap = {"source": {"backbone": "no_such_model"}, "layer": "x"}
+    values = question.values | {"preprocessing": {"size": 32}, "taps": [tap]}
+    with pytest.raises(FedflockError, match=r"^There is no timm model called 'no_such_model'"):
+        catalogue.admit(
+            Question(kind="SumFeatures", values=values), {}, Policy(models=["*"]), may_train=True
+        )
+
+
+@pytest.mark.parametrize(
+    "make_request", [lambda: CountSamples(cells=(0,)), features_request, train_request]
+)
+def test_nobody_moves_a_bounded_answer_by_more_than_its_bound(
+    bars, untrained_backbones, make_request
+):
+    settings = resolve(None, {"device": "cpu"})
+    holdings = Holdings(bars, settings, Progress(quiet=True))
+    site = holdings.as_one_site(
+        settings, SplitPlan(by="subject", folds=1), holdings.overview.labels
+    )
+    request, noise = make_request(), Noise(multiplier=1, clip=0.01, images_per_person=5)
+    whole = answer_bounded(request, site, noise)
+    assert len(whole.people) == 6
+    for person in range(6):
+        others = answer_bounded(
+            request, replace(site, rows=site.rows[site.people != person]), noise
+        )
+        for name, bound in whole.bounds.items():
+            assert 0 < np.linalg.norm(whole.arrays[name] - others.arrays[name]) <= 1.001 * bound
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [ONE_BACKBONE | {"folds": 3}, NETWORK | {"search.method": "none", "network.rounds": 10}],
+    ids=["head", "network"],
+)
+def test_a_site_keeps_a_personal_model_only_where_it_tests_better(deployment, tmp_path, settings):
+    # This small site calls left what the others call up.
+    contrary = write_images(tmp_path / "contrary", people=5, each=3, seed=7)
+    for old, new in (("left", "swap"), ("up", "left"), ("swap", "up")):
+        shutil.move(contrary / old, contrary / new)
+    sites = [
+        deployment.join("a", "--out", tmp_path / "a"),
+        deployment.join("b"),
+        deployment.join("c", "--out", tmp_path / "c", data=contrary),
+    ]
+    deployment.serve(tmp_path / "run", settings)
+    assert [site.wait(PATIENCE) for site in sites] == [0, 0, 0]
+
+    choices = {site: json.loads((tmp_path / site / "choice.json").read_text()) for site in "ac"}
+    assert (choices["a"]["kept"], choices["c"]["kept"]) == ("federated", "personal")
+    assert fedflock.evaluate(tmp_path / "c", contrary).accuracy > 0.9
+    assert fedflock.evaluate(tmp_path / "run", contrary).accuracy < 0.6
+    kept, shared = (fedflock.evaluate(tmp_path / run, contrary) for run in ("a", "run"))
+    assert kept.log_loss == pytest.approx(shared.log_loss, rel=1e-3)
+
+
+def test_sites_may_spell_labels_differently_or_lack_some(deployment, tmp_path):
+    spelt = shutil.copytree(deployment.data / "c", tmp_path / "spelt")
+    shutil.move(spelt / "left", spelt / "LEFT")
+    shutil.move(spelt / "up", spelt / "upwards")
+    shutil.rmtree(spelt / "right")
+    for site in "ab":
+        deployment.join(site)
+    deployment.join("c", data=spelt)
+    settings = ONE_BACKBONE | {"folds": 3, "data.label_map": {"Upwards": "up"}}
+    metrics = deployment.serve(tmp_path / "run", settings)
+    assert {each.label: each.samples for each in metrics.classes} == {
+        "left": 60,
+        "right": 40,
+        "up": 60,
+    }
+    assert metrics.accuracy > 0.9
