@@ -17,8 +17,10 @@ os.environ.update(
 if TYPE_CHECKING:
     from fedflock.comparison import compare
     from fedflock.inference.evaluation import evaluate
+    from fedflock.inference.live import watch
     from fedflock.inference.model import load
     from fedflock.inference.prediction import predict
+    from fedflock.inference.quantisation import quantise
     from fedflock.runs.demo import demo
     from fedflock.runs.inspection import inspect
     from fedflock.runs.local import train
@@ -34,7 +36,9 @@ _HOMES = {
     "inspect": "runs.inspection",
     "load": "inference.model",
     "predict": "inference.prediction",
+    "quantise": "inference.quantisation",
     "train": "runs.local",
+    "watch": "inference.live",
 }
 __all__ = [
     "FedflockError",
@@ -45,8 +49,10 @@ __all__ = [
     "join",
     "load",
     "predict",
+    "quantise",
     "serve",
     "train",
+    "watch",
 ]
 
 

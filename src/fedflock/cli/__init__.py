@@ -1,9 +1,12 @@
 """The command line: thin commands over the Python functions, importing each only when run."""
 
 import os
+import re
 import sys
 
 from fedflock.errors import FedflockError
+
+_URL = re.compile(r"\b([a-z][a-z0-9+]+)://?[^\s)]*[@?][^\s)]*", re.IGNORECASE)
 
 
 def main() -> None:
@@ -18,9 +21,18 @@ def main() -> None:
         status = 0
     except click.UsageError as error:
         command = error.ctx.command_path if error.ctx else "fedflock"
-        status = _fail(f"{error.format_message()} See `{command} --help`.", 2)
+        message = _URL.sub(r"\1://...", error.format_message())  # It may hold a password.
+        status = _fail(f"{message} See `{command} --help`.", 2)
     except FedflockError as error:
         status = _fail(str(error))
+    except ModuleNotFoundError as error:
+        package = (error.name or "fedflock").partition(".")[0]
+        if package == "fedflock":
+            raise
+        status = _fail(
+            f"This command needs {package}, which is not installed here: "
+            "run `pip install .` in fedflock's folder for the full install."
+        )
     except MemoryError:
         status = _fail("Out of memory: close other programs, or lower image.size.")
     except OSError as error:

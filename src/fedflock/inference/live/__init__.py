@@ -1,0 +1,5 @@
+"""Models on cameras, videos and signal streams."""
+
+from fedflock.inference.live.watching import watch
+
+__all__ = ["watch"]

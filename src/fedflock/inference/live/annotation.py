@@ -1,0 +1,82 @@
+"""A copy of the video with the answers drawn on it."""
+
+import os
+from pathlib import Path
+
+import cv2
+
+from fedflock.errors import FedflockError
+from fedflock.inference.live.lines import FaceEntry, Line, Verdict
+from fedflock.inference.live.video import Frame
+
+CODECS = {".mp4": "mp4v", ".mkv": "mp4v", ".mov": "mp4v", ".avi": "MJPG"}
+_FOUND, _HELD, _PLAIN = (110, 220, 80), (40, 190, 255), (255, 255, 255)
+_FONT = cv2.FONT_HERSHEY_SIMPLEX
+
+
+class AnnotatedVideo:
+    """With `keeps_time`, frames are repeated or left out so that it plays at the speed of life."""
+
+    def __init__(self, path: Path, rate: float, *, keeps_time: bool) -> None:
+        # MPEG-4 cannot state a rate with many decimals.
+        self._path, self._rate, self._keeps_time = path, max(round(rate, 2), 0.01), keeps_time
+        self._writer: cv2.VideoWriter | None = None
+        self._written = 0
+
+    def add(self, frame: Frame, line: Line) -> None:
+        picture = cv2.cvtColor(frame.pixels, cv2.COLOR_RGB2BGR)
+        _draw(picture, line)
+        if self._writer is None:
+            self._size = picture.shape[1], picture.shape[0]
+            self._writer = self._open()
+        if picture.shape[1::-1] != self._size:  # Streams may change size.
+            picture = cv2.resize(picture, self._size)
+        due = round(frame.time_s * self._rate) + 1 if self._keeps_time else self._written + 1
+        while self._written < due:
+            self._writer.write(picture)
+            self._written += 1
+
+    def close(self) -> None:
+        if self._writer is not None:
+            self._writer.release()
+
+    def _open(self) -> cv2.VideoWriter:
+        codec = cv2.VideoWriter.fourcc(*CODECS[self._path.suffix.lower()])
+        name = os.fsencode(self._path.absolute())
+        writer = cv2.VideoWriter(name, cv2.CAP_FFMPEG, codec, self._rate, self._size)  # type: ignore[call-overload]
+        if not writer.isOpened():
+            raise FedflockError(f"{self._path} cannot be written: try a name that ends in .avi.")
+        return writer
+
+
+def _draw(picture: cv2.typing.MatLike, line: Line) -> None:
+    for face in line["faces"]:
+        x1, y1, x2, y2 = face["box"]
+        colour = _HELD if face["held"] else _FOUND
+        cv2.rectangle(picture, (x1, y1), (x2, y2), colour, 2)
+        _write(picture, f"{face['id']}: {_caption(face)}", x1, y1, colour)
+    captions = [] if line["faces"] else [_caption(line)]
+    if "signals" in line:
+        captions.append(f"signals: {_caption(line['signals'])}")
+    if "fused" in line:
+        captions.append(f"fused: {_caption(line['fused'])}")
+    if captions:
+        _write(picture, "   ".join(captions), 0, 0, _PLAIN)
+
+
+def _caption(said: Verdict | FaceEntry) -> str:
+    return f"{said['label']} {said['confidence']:.0%}" if said["label"] else str(said.get("status"))
+
+
+def _write(
+    picture: cv2.typing.MatLike, text: str, left: int, bottom: int, colour: tuple[int, int, int]
+) -> None:
+    scale = max(0.35, picture.shape[0] / 900)
+    (width, height), below = cv2.getTextSize(text, _FONT, scale, 1)
+    bottom = max(bottom, height + below + 4)
+    cv2.rectangle(
+        picture, (left, bottom - height - below - 4), (left + width + 6, bottom), colour, -1
+    )
+    cv2.putText(
+        picture, text, (left + 3, bottom - below - 1), _FONT, scale, (0, 0, 0), 1, cv2.LINE_AA
+    )
