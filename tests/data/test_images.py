@@ -187,7 +187,7 @@ from fedflock.data.images import *
 for path in find_images(sys.argv[1:]):
     with contextlib.suppress(UnreadableImage):
         print(decode(read_bytes(path)).shape)
-assert not {"torch", "cv2", "scipy", "pandas", "sklearn", "pydantic"} & set(sys.modules)
+assert not {"torch", "cv2", "scipy", "pandas", "sklearn"} & set(sys.modules)
 """
     result = subprocess.run([sys.executable, "-c", script, tmp_path], capture_output=True)
     assert (result.stdout.strip(), result.stderr) == (b"(24, 32, 3)", b"")

@@ -8,11 +8,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 Part = Literal["train", "val", "test"]
+Task = Literal["images", "signals", "table"]
+NOUNS: dict[Task, str] = {"images": "image", "signals": "window", "table": "row"}
 
 
 @dataclass(frozen=True, slots=True)
 class Sample:
-    """One labelled image: a file, or a row of `Catalogue.pixels` where the file is a table."""
+    """A labelled image file, a `row` of a table, or the window up to a `second` of a recording."""
 
     path: str
     label: str
@@ -20,6 +22,8 @@ class Sample:
     site: str | None = None
     part: Part | None = None
     row: int | None = None
+    recording: str | None = None
+    second: int | None = None
 
 
 class Skipped(NamedTuple):
@@ -42,3 +46,8 @@ class Catalogue:
     """Sentences for the user, such as how many rows a data set's usual protocol leaves out."""
     pixels: NDArray[np.uint8] | None = None
     """Grey images, (rows, height, width), of a data set that is published as one table."""
+    task: Task = "images"
+    columns: dict[str, NDArray[np.float32]] = field(default_factory=dict)
+    """Of a feature table."""
+    stage_seconds: dict[str, float] = field(default_factory=dict)
+    """For each label of signals, how long its shorter stages last."""

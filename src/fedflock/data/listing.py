@@ -58,6 +58,10 @@ def extension(name: str) -> str:
     return ending.lower() if dot else ""
 
 
+def is_image_name(name: str) -> bool:
+    return extension(name) in _READABLE | _UNREADABLE
+
+
 def format_problem(name: str) -> str | None:
     """Say why a file cannot be used, if its name shows an image format that is not read."""
     ending = extension(name)

@@ -19,7 +19,7 @@ _SPELLINGS = {
     "site": ("site_id",),
     "split": (),
 }
-_ALIASES = {alias: column for column, aliases in _SPELLINGS.items() for alias in aliases}
+ALIASES = {alias: column for column, aliases in _SPELLINGS.items() for alias in aliases}
 _NAMED = ("label", "subject", "site")
 _CONTROL = re.compile(r"[\x00-\x1f]")
 # What spreadsheets and data frames write for a gap. `NA` and `Nan` can be people.
@@ -28,7 +28,7 @@ _FLOAT = re.compile(r"-?\d+\.0+|-?\d(\.\d+)?e\+\d\d")
 
 
 def open_manifest(path: Path) -> Table:
-    return open_table(path, ("path", "label"), _ALIASES)
+    return open_table(path, ("path", "label"), ALIASES)
 
 
 def read_manifest(table: Table) -> Catalogue:
@@ -41,8 +41,8 @@ def read_manifest(table: Table) -> Catalogue:
         if problem := _problem(row, path):
             skipped.append(_skip(table, row.line, cells["path"], problem))
             continue
-        label, subject, site = (_name(row, column) for column in _NAMED)
-        sample = Sample(path, label, subject or None, site or None, _part(table, row))
+        label, subject, site = (name_in(row, column) for column in _NAMED)
+        sample = Sample(path, label, subject or None, site or None, part_in(table, row))
         mentions[path].append((row.line, sample))
 
     samples: list[Sample] = []
@@ -64,7 +64,7 @@ def read_manifest(table: Table) -> Catalogue:
     return Catalogue(table.path.parent, f"manifest {table.path.name}", samples, skipped, notes)
 
 
-def _name(row: Row, column: str) -> str:
+def name_in(row: Row, column: str) -> str:
     """Fold a cell, giving "" for a gap and `12` for `12.0`, so that one person stays one."""
     cell = row.cells.get(column, "")
     if _GAP.fullmatch(cell) or (cell == "NA" and column in ("label", "split")):
@@ -86,15 +86,15 @@ def _problem(row: Row, path: str) -> str | None:
         return "no path"
     if not os.path.isfile(path):  # noqa: PTH113
         return "file not found; paths are relative to the manifest"
-    if not _name(row, "label"):
+    if not name_in(row, "label"):
         return "no label"
-    if any(_CONTROL.search(_name(row, column)) for column in _NAMED):
+    if any(_CONTROL.search(name_in(row, column)) for column in _NAMED):
         return "a control character in the label, subject or site"
     return format_problem(path)
 
 
-def _part(table: Table, row: Row) -> Part | None:
-    split = _name(row, "split")
+def part_in(table: Table, row: Row) -> Part | None:
+    split = name_in(row, "split")
     part = part_named(split)
     if split and not part:
         raise FedflockError(

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from fedflock.data.catalogue import NOUNS, Task
+
 
 @dataclass(frozen=True)
 class Overview:
@@ -15,8 +17,17 @@ class Overview:
     """0 where the data does not say which site holds a sample."""
     has_validation: bool
     has_test: bool
-    short_side: int
+    short_side: int = 0
     """Of a typical image, in pixels."""
-    is_grey: bool
+    is_grey: bool = False
     shared_ids: bool = True
     """Whether a subject id means the same person at every site."""
+    task: Task = "images"
+    channels: tuple[str, ...] = ()
+    """The signals, or a feature table's columns."""
+    stage_seconds: int = 0
+    """How long the shorter stages of signals last; 0 if that is unknown."""
+
+    @property
+    def noun(self) -> str:
+        return NOUNS[self.task]

@@ -1,33 +1,61 @@
 """Work out which layout the user's files are in, and hand them to its reader."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 
 from fedflock.data import ck_plus, fer
 from fedflock.data.catalogue import Catalogue, Skipped
+from fedflock.data.feature_tables import TableColumns, open_feature_table, read_feature_table
 from fedflock.data.folders import NoLabels, read_class_folders
-from fedflock.data.listing import Listing, extension, list_folder, require_existing
+from fedflock.data.listing import (
+    Listing,
+    extension,
+    is_hidden,
+    is_image_name,
+    list_folder,
+    require_existing,
+)
 from fedflock.data.manifest import open_manifest, read_manifest
 from fedflock.data.names import fold, is_common_label
 from fedflock.data.published import CK_PLUS, folders_of_distinct_sets, read_published, recognise
-from fedflock.data.tables import TABLE_EXTENSIONS, MissingColumns
+from fedflock.data.recordings import find_recordings
+from fedflock.data.stages import open_stages, read_moments, read_stages
+from fedflock.data.tables import TABLE_EXTENSIONS, MissingColumns, Table
 from fedflock.data.template import read_template
 from fedflock.data.tidy import tidy
 from fedflock.errors import FedflockError
 
+_ROWS_GLANCED_AT = 100
+
 
 def read(
-    path: Path, *, layout: str | None = None, label_map: Mapping[str, str] | None = None
+    path: Path,
+    *,
+    layout: str | None = None,
+    label_map: Mapping[str, str] | None = None,
+    columns: TableColumns | None = None,
+    paired: bool = False,
 ) -> Catalogue:
-    """List the labelled images in a folder or a CSV file, without decoding any.
+    """List the labelled samples in a folder or a CSV file, without decoding any image or signal.
 
     `layout` is a template such as `{site}/{label}/{subject}_*.jpg`; without one the layout is
-    recognised. `label_map` renames labels, and drops those that it maps to "".
+    recognised. `label_map` renames labels, and drops those that it maps to "". Naming `columns`
+    makes it a feature table. With `paired`, a manifest is read with its recordings.
     """
     require_existing(path)
     path = path.resolve() if ".." in path.parts else path.absolute()
-    if path.is_dir():
+    if columns and columns.are_named:
+        catalogue = read_feature_table(
+            open_feature_table(_lone_table(path), columns), columns.features
+        )
+    elif path.is_dir() and layout is None and (stages := _stages_in(path)):
+        catalogue = read_stages(stages)
+    elif paired and any(map(_is_manifest, _tables_in(path) if path.is_dir() else [path])):
+        catalogue = read_moments(_lone_table(path))
+    elif path.is_dir():
         catalogue = _read_folder(list_folder(path), layout)
     elif layout is not None:
         raise FedflockError(f"A layout describes a folder and {path} is a file: give the folder.")
@@ -49,8 +77,59 @@ def _read_file(path: Path) -> Catalogue:
     except MissingColumns:
         if path.name == fer.FACES_FILE:
             raise
-        return read_manifest(open_manifest(path))
+        return _read_table(path)
     return fer.read_fer2013(faces)
+
+
+def _read_table(path: Path) -> Catalogue:
+    try:
+        return read_manifest(open_manifest(path))
+    except MissingColumns as rejection:
+        with suppress(MissingColumns):
+            return read_stages(open_stages(path))
+        with suppress(MissingColumns):
+            table = open_feature_table(path, TableColumns())
+            rows = list(islice(table.rows(), _ROWS_GLANCED_AT))
+            names_files = any(is_image_name(cell) for row in rows for cell in row.cells.values())
+            if not names_files and any(table.has_numbers(rows, name) for name in table.columns):
+                return read_feature_table(table, ())
+        raise MissingColumns(
+            f"{str(rejection).removesuffix('.')}; for a table of features, "
+            "name its labels with --set data.label_column=NAME."
+        ) from None
+
+
+def _tables_in(folder: Path) -> list[Path]:
+    files = (path for path in sorted(folder.iterdir()) if not is_hidden(path.name))
+    return [path for path in files if extension(path.name) in TABLE_EXTENSIONS and path.is_file()]
+
+
+def _lone_table(path: Path) -> Path:
+    if not path.is_dir():
+        return path
+    tables = _tables_in(path)
+    tables = [table for table in tables if _is_manifest(table)] or tables
+    if len(tables) != 1:
+        raise FedflockError(f"{path} holds {len(tables)} CSV files: give the one that you mean.")
+    return tables[0]
+
+
+def _is_manifest(path: Path) -> bool:
+    with suppress(MissingColumns):
+        return bool(open_manifest(path))
+    return False
+
+
+def _stages_in(folder: Path) -> Table | None:
+    """A `labels.csv` that is no manifest, beside recordings."""
+    for path in _tables_in(folder):
+        if fold(path.stem) == "labels" and not _is_manifest(path):
+            try:
+                return open_stages(path)
+            except MissingColumns:
+                if find_recordings(listing := list_folder(folder)) and not listing.images:
+                    raise
+    return None
 
 
 def _read_folder(listing: Listing, layout: str | None) -> Catalogue:
@@ -66,7 +145,14 @@ def _read_folder(listing: Listing, layout: str | None) -> Catalogue:
         )
     if tables:
         return _compare_with_folders(_read_file(tables[0]), listing)
+    if not listing.images and any(path.is_dir() for path in find_recordings(listing)):
+        raise FedflockError(
+            f"{listing.root} holds signals but no labels.csv: "
+            "add one with subject,label,start_s,end_s."
+        )
     if rejections and not listing.images:
+        if len(rejections) == 1:
+            return _read_file(_lone_table(listing.root))
         raise rejections[0]
     listing.require_images()
     try:

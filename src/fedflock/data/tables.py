@@ -2,20 +2,23 @@
 
 import csv
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple, TextIO
 
+from fedflock.arrays import Floats
 from fedflock.data.names import fold
+from fedflock.data.numbers import GAP, numbers
 from fedflock.errors import FedflockError
 
 TABLE_EXTENSIONS = ("csv", "tsv")
 
 _DELIMITERS = ",;\t|"
 _HEADER_SEARCH_LINES = 50
+_NUMERIC = re.compile(r"[-+]?[\d.,]+([eE][-+]?\d+)?")
 
 
 class MissingColumns(FedflockError):
@@ -36,14 +39,38 @@ class Table:
     columns: list[str]
     delimiter: str
     header_line: int
+    spellings: list[str]
+    """The columns' names before aliases."""
 
     def where(self, line: int) -> str:
         return f"{self.path.name} line {line}"
 
+    def renamed(self, renames: Mapping[str, str]) -> "Table":
+        return replace(self, columns=[renames.get(name, name) for name in self.columns])
+
+    def numbers(self, rows: Sequence[Row], column: str) -> Floats:
+        cells = [row.cells[column] for row in rows]
+        return numbers(cells, self.delimiter, lambda place: self.where(rows[place].line))
+
+    def has_numbers(self, rows: Sequence[Row], column: str) -> bool:
+        """Tell a column of numbers with a slip in it from a column of text."""
+        cells = [row.cells[column] for row in rows if not GAP.fullmatch(row.cells[column])]
+        return 2 * sum(bool(_NUMERIC.fullmatch(cell)) for cell in cells) > len(cells)
+
+    def whole_rows(self) -> Iterator[Row]:
+        """For tables of numbers, where a shifted cell would pass for another column's value."""
+        for row in self.rows():
+            if row.overflows:
+                raise FedflockError(
+                    f"{self.where(row.line)} has more cells than the header: if its numbers have "
+                    "decimal commas, separate the cells with semicolons."
+                )
+            yield row
+
     def rows(self) -> Iterator[Row]:
         """Stream the rows under the header, passing over empty ones and repeats of the header."""
         width = len(self.columns)
-        with _open_text(self.path) as file:
+        with open_text(self.path) as file:
             lines = islice(file, self.header_line - 1, None)
             # Strict, or an unclosed quotation mark would swallow the rows after it.
             reader = csv.reader(lines, delimiter=self.delimiter, skipinitialspace=True, strict=True)
@@ -72,7 +99,7 @@ def open_table(
     Column names are folded to `snake_case`. One that is a key of `aliases` takes that entry's
     name, unless the table has such a column already.
     """
-    with _open_text(path) as file:
+    with open_text(path) as file:
         lines = [file.readline(csv.field_size_limit()) for _ in range(_HEADER_SEARCH_LINES)]
     nearest: list[str] = []
     for number, line in enumerate(lines, start=1):
@@ -80,7 +107,7 @@ def open_table(
             columns = _column_names(line, delimiter, aliases or {})
             if all(name in columns for name in required):
                 _refuse_repeats(path, columns)
-                return Table(path, columns, delimiter, number)
+                return Table(path, columns, delimiter, number, _column_names(line, delimiter, {}))
             nearest = max(nearest, columns, key=lambda names: _likeness(names, required))
     if not any(nearest):
         raise MissingColumns(f"{path} is empty: give it the header {','.join(required)} and rows.")
@@ -92,7 +119,7 @@ def open_table(
 
 
 @contextmanager
-def _open_text(path: Path) -> Iterator[TextIO]:
+def open_text(path: Path) -> Iterator[TextIO]:
     try:
         with path.open(encoding="utf-8-sig") as file:
             yield file
@@ -104,8 +131,12 @@ def _open_text(path: Path) -> Iterator[TextIO]:
 
 def _column_names(line: str, delimiter: str, aliases: Mapping[str, str]) -> list[str]:
     cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
-    names = [re.sub("[- ]", "_", fold(cell)) for cell in cells]
+    names = [column_name(cell) for cell in cells]
     return [name if aliases.get(name) in names else aliases.get(name, name) for name in names]
+
+
+def column_name(text: str) -> str:
+    return re.sub("[- ]", "_", fold(text))
 
 
 def _likeness(columns: list[str], required: Collection[str]) -> tuple[int, int]:

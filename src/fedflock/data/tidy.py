@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Literal
 
-from fedflock.data.catalogue import Catalogue, Sample, Skipped
+from fedflock.data.catalogue import NOUNS, Catalogue, Sample, Skipped
 from fedflock.data.names import fold
 from fedflock.data.published import recognise
 from fedflock.data.strays import can_leave_out
@@ -73,12 +73,13 @@ def _all_or_none(catalogue: Catalogue, field: Literal["subject", "site"]) -> Cat
     if not known or not unknown:
         return catalogue
     names = [sample.path.removeprefix(f"{catalogue.root}{os.sep}") for sample in unknown]
+    noun = NOUNS[catalogue.task]
     if not can_leave_out(unknown, known):
         raise FedflockError(
-            f"The {field} is missing for {len(unknown):,} of {len(catalogue.samples):,} images, "
+            f"The {field} is missing for {len(unknown):,} of {len(catalogue.samples):,} {noun}s, "
             f"such as {names[0]}: give it for all of them or for none."
         )
-    strays = [Skipped(name, f"no {field}, unlike the other images") for name in names]
+    strays = [Skipped(name, f"no {field}, unlike the other {noun}s") for name in names]
     return replace(catalogue, samples=known, skipped=[*catalogue.skipped, *strays])
 
 
