@@ -6,6 +6,7 @@ from typing import Any
 import onnxruntime
 
 INPUT = "image"
+FEATURES = "features"
 OUTPUT = "probabilities"
 
 
