@@ -1,3 +1,4 @@
+import tomllib
 from dataclasses import replace
 
 import pytest
@@ -40,9 +41,9 @@ def test_a_space_may_cover_site_and_server_settings(tmp_path):
 
 @pytest.mark.parametrize("recipe", [None, *recipe_names()])
 def test_resolved_settings_repeat_themselves(recipe, tmp_path):
-    decided = to_toml(decide(resolve(recipe), FACES))
-    (path := tmp_path / "settings.toml").write_text(decided)
-    assert to_toml(decide(resolve(path), FACES)) == decided
+    decided = decide(resolve(recipe), FACES)
+    (path := tmp_path / "settings.toml").write_text(to_toml(decided))
+    assert tomllib.loads(to_toml(decide(resolve(path), FACES))) == tomllib.loads(path.read_text())
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ import typer
 import typer.core
 
 import fedflock
-from fedflock.cli import comparing, federating, options
+from fedflock.cli import comparing, devices, federating, options
 from fedflock.spreadsheets import path_cell, text_cell
 
 # Rich would double the time of `--help`, and Typer escapes even plain help for it.
@@ -95,11 +95,13 @@ def train(
 @app.command()
 def predict(
     run: options.Run,
-    paths: Annotated[list[str], typer.Argument(help="Image files, or folders of them.")],
+    paths: Annotated[
+        list[str], typer.Argument(help="Images, recordings or tables, or folders of them.")
+    ],
     quiet: options.Quiet = False,
 ) -> None:
-    """Label images: path,label,confidence as CSV."""
-    from fedflock.inference.prediction import Prediction, predictions
+    """Label images, windows of signals or rows of tables, as CSV."""
+    from fedflock.inference.prediction import predictions
     from fedflock.progress import Progress
 
     if isinstance(sys.stdout, io.TextIOWrapper):  # File names go out as the bytes they are.
@@ -107,24 +109,31 @@ def predict(
     table = csv.writer(sys.stdout, lineterminator="\n")
     # Rows that scroll by on a terminal are progress enough.
     progress = Progress(quiet=quiet, bars=not sys.stdout.isatty())
-    for number, (path, label, confidence) in enumerate(predictions(run, paths, progress)):
+    for number, row in enumerate(predictions(run, paths, progress)):
         if number == 0:
-            table.writerow(Prediction._fields)
-        table.writerow([path_cell(path), text_cell(label), f"{confidence:.4f}"])
+            table.writerow(row._fields)
+        place, answer = row[1:-2], [text_cell(row.label), f"{row.confidence:.4f}"]
+        table.writerow([path_cell(row.path), *place, *answer])
 
 
 @app.command()
 def evaluate(
-    run: options.Run,
+    runs: Annotated[list[Path], typer.Argument(metavar="RUN [RUN]", help="Two are fused.")],
     data: options.Data,
     layout: options.Layout = None,
     set: options.Set = None,
+    fusion: Annotated[
+        str, typer.Option(metavar="confidence|vote", help="For two runs.")
+    ] = "confidence",
     quiet: options.Quiet = False,
 ) -> None:
     """Score a model on other labelled data, as JSON."""
-    scores = fedflock.evaluate(run, data, layout=layout, set=set or (), quiet=quiet)
+    scores = fedflock.evaluate(
+        tuple(runs), data, layout=layout, set=set or (), fusion=fusion, quiet=quiet
+    )
     print(scores.model_dump_json(indent=1))
 
 
+app.add_typer(devices.app)
 app.add_typer(comparing.app)
 app.add_typer(federating.app)

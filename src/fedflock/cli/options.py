@@ -10,10 +10,10 @@ def _option(help: str, metavar: str) -> Any:
     return Option(help=help, metavar=metavar, show_default=False)
 
 
-Data = Annotated[Path, Argument(help="A folder of labelled images, or a CSV file.")]
+Data = Annotated[Path, Argument(help="A folder of labelled images or signals, or a CSV file.")]
 Run = Annotated[Path, Argument(help="A run folder, or its model.onnx.")]
 Out = Annotated[Path, _option("The folder to make.", "FOLDER")]
-Recipe = Annotated[str | None, _option("fed-hoer, exam-pose, or a TOML file.", "NAME|FILE")]
+Recipe = Annotated[str | None, _option("fed-hoer, exam-pose, multi-emo, or a file.", "NAME|FILE")]
 Set = Annotated[list[str] | None, _option("Any setting; may be repeated.", "KEY=VALUE")]
 Sites = Annotated[int | None, _option("Sites to simulate. Default: the data's own, or 3.", "N")]
 Seed = Annotated[int | None, _option("Fixes splits, search and training. Default: 0.", "N")]

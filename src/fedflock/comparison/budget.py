@@ -11,6 +11,9 @@ from fedflock.settings import Settings, with_values
 
 def as_planned(settings: Settings, pilot: RunFolder) -> Settings:
     """With no time limit, but only the work that `pilot` planned to fit into its own."""
+    if settings.learner == "forest":
+        trials = len(pilot.metrics().search.trials)
+        return with_values(settings, {"search.trials": max(trials, 1), "budget": "none"})
     if not (plan := pilot.checkpoints.load("plan")):
         raise FedflockError(f"{pilot.path} has lost its state: restore it, or delete that run.")
     if settings.learner == "head":

@@ -11,7 +11,7 @@ from fedflock.runs.metrics import TrialResult
 from fedflock.settings import Settings
 
 Curve = list[tuple[float, float]]
-"""Work and loss. Work is counted in passes over the training data, or for a head in trials."""
+"""Work and loss. Work is counted in passes over the training data, or else in trials."""
 
 
 def best_so_far(trials: Sequence[TrialResult], settings: Settings) -> Curve:
@@ -51,7 +51,7 @@ def _in_training_order(
 
 
 def _work_per_round(trial: TrialResult, settings: Settings) -> float:
-    if settings.learner == "head":
+    if settings.learner != "network":
         return 1
     usual = unless_auto(settings.network.local_epochs, 1.0)
     epochs = float(trial.point.get("network.local_epochs", usual))

@@ -33,7 +33,7 @@ def check_searchable(settings: Settings, methods: Sequence[str]) -> None:
     points = count_points(unless_auto(settings.search.space, {}))
     if settings.search.trials == 1:
         raise FedflockError("One trial is no search, so nothing would differ: raise --trials.")
-    if settings.learner == "network" and points == 1:
+    if settings.learner != "head" and points == 1:
         raise FedflockError(
             "No setting is left to search, so nothing would differ: give search.space a range."
         )
@@ -79,7 +79,7 @@ def _options(settings: Settings, methods: Sequence[str], name: str) -> dict[str,
 def _pooled(settings: Settings) -> dict[str, Any]:
     """One site with every sample, no server optimiser, and as many passes over the data."""
     values: dict[str, Any] = {"sites": 1, "partition.method": "stratified"}
-    if settings.learner == "head":
+    if settings.learner != "network":
         return values
     space = unless_auto(settings.search.space, {})
     rounds = unless_auto(settings.network.rounds, 1) * sampled_share(settings)

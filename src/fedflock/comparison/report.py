@@ -36,7 +36,7 @@ def _convergence_charts(comparison: Comparison) -> list[Chart]:
     }
     end = _TAIL * max((curve[-1][0] for curve in curves.values()), default=0)
     series = [Series(name, _as_steps(curve, end), dots=False) for name, curve in curves.items()]
-    work = "Trials" if comparison.learner == "head" else "Passes over the training data"
+    work = "Trials" if comparison.learner != "network" else "Passes over the training data"
     loss = f"Best {comparison.objective} in validation"
     charts = (
         plot(series[start : start + _INKS], (work, "count"), (loss, "loss"))

@@ -130,8 +130,8 @@ def _describe(name: str, run: Run) -> str:
     tuned = "with no search" if search == NO_SEARCH else f"tuned by {search} search"
     if name == POOLED:
         return f"All the data at one site, {tuned}."
-    if run.settings.learner == "head":
-        return f"Federated heads, {tuned}."
+    if run.settings.learner != "network":
+        return f"Federated {run.settings.learner}s, {tuned}."
     return f"Federated by {run.settings.server.strategy}, {tuned}."
 
 

@@ -77,6 +77,8 @@ class Runner:
             )
         if planned.learner == "head":
             work = ", ".join(planned.head.backbones)
+        elif planned.learner == "forest":
+            work = f"{planned.search.trials} trials"
         else:
             work = f"{planned.search.trials} trials and {planned.network.rounds} rounds"
         self.progress.say(f"Within the budget, every run gets {work}.")

@@ -3,29 +3,22 @@
 import json
 import os
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
-from pydantic import Field
+import numpy as np
+from numpy.typing import NDArray
 
 from fedflock.arrays import Floats, Pixels
 from fedflock.errors import FedflockError
-from fedflock.features.preprocessing import Preprocessing
-from fedflock.features.runtime import INPUT, open_session
-from fedflock.records import Record
+from fedflock.features.runtime import FEATURES, INPUT, open_session
+from fedflock.inference.cards import CARD_KEY, FORMAT, Card, ModelCard, TableCard, parse_card
+
+if TYPE_CHECKING:
+    from fedflock.inference.signals import SignalModel
+
+    AnyModel: TypeAlias = "Model | SignalModel | TableModel"
 
 MODEL_FILE = "model.onnx"
-CARD_KEY = "fedflock"
-FORMAT = 1
-
-
-class ModelCard(Record):
-    """Stored as JSON in the ONNX file's metadata."""
-
-    format: Literal[1] = 1
-    task: Literal["images"] = "images"
-    labels: list[str] = Field(min_length=2)
-    label_map: dict[str, str] = Field(default_factory=dict)
-    preprocessing: Preprocessing
 
 
 class Answer(NamedTuple):
@@ -37,27 +30,33 @@ class Answer(NamedTuple):
     """Whether the model crops faces and found none, so that it judged the portrait crop."""
 
 
-class Model:
-    """Call it with an RGB array, (height, width, 3) of uint8. Threads can share it."""
+class OnnxModel:
+    """Threads can share a model."""
 
-    def __init__(self, content: bytes, name: str = "The model") -> None:
-        try:
-            # From bytes, a graph cannot name other files to load.
-            self._session = open_session(content)
-            stored = json.loads(self._session.get_modelmeta().custom_metadata_map[CARD_KEY])
-            if stored["format"] > FORMAT:
-                raise FedflockError(f"{name} comes from a newer fedflock: upgrade to use it.")
-            self.card = ModelCard.model_validate(stored)
-        except FedflockError:
-            raise
-        except Exception as error:  # ONNX Runtime's errors share no narrower base.
-            raise FedflockError(
-                f"{name} is damaged or not a fedflock model: give a run folder or its {MODEL_FILE}."
-            ) from error
+    card: Card
+
+    def __init__(self, session: Any, card: Card) -> None:
+        self._session, self.card = session, card
 
     @property
     def labels(self) -> list[str]:
         return self.card.labels
+
+    def probabilities(self, sample: NDArray[Any]) -> Floats:
+        """Of one sample that is already preprocessed."""
+        name = INPUT if self.card.task == "images" else FEATURES
+        result: Floats = self._session.run(None, {name: sample[None]})[0][0]
+        return result
+
+    def _answer(self, probabilities: Floats, face_missing: bool = False) -> Answer:
+        best = int(probabilities.argmax())
+        return Answer(self.labels[best], float(probabilities[best]), probabilities, face_missing)
+
+
+class Model(OnnxModel):
+    """Call it with an RGB array, (height, width, 3) of uint8."""
+
+    card: ModelCard
 
     def __call__(self, image: Pixels) -> Answer:
         if image.ndim != 3 or image.shape[2] != 3 or image.dtype != "uint8" or not image.size:
@@ -66,22 +65,61 @@ class Model:
                 f"shaped {image.shape}."
             )
         pixels, face_missing = self.card.preprocessing(image)
-        probabilities = self.probabilities(pixels)
-        best = int(probabilities.argmax())
-        return Answer(self.labels[best], float(probabilities[best]), probabilities, face_missing)
-
-    def probabilities(self, pixels: Pixels) -> Floats:
-        """Of an image that is already preprocessed."""
-        result: Floats = self._session.run(None, {INPUT: pixels[None]})[0][0]
-        return result
+        return self._answer(self.probabilities(pixels), face_missing)
 
 
-def load(run: str | os.PathLike[str]) -> Model:
+class VectorModel(OnnxModel):
+    def answers(self, vectors: Floats) -> list[Answer]:
+        (batch,) = self._session.run(None, {FEATURES: np.asarray(vectors, np.float32)})
+        return [self._answer(probabilities) for probabilities in batch]
+
+
+class TableModel(VectorModel):
+    """Call it with an array that has the `columns`, and NaN for gaps."""
+
+    card: TableCard
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return self.card.preprocessing.names
+
+    def __call__(self, rows: Floats) -> list[Answer | None]:
+        """None for a row with no value at all."""
+        if np.ndim(rows) != 2 or np.shape(rows)[1] != len(self.columns):
+            raise FedflockError(
+                f"Give an array of rows with the columns {', '.join(self.columns)}."
+            )
+        answers = zip(self.answers(rows), np.ravel(np.isnan(rows).all(axis=1)), strict=True)
+        return [None if is_empty else answer for answer, is_empty in answers]
+
+
+def open_model(content: bytes, name: str = "The model") -> "AnyModel":
+    try:
+        # From bytes, a graph cannot name other files to load.
+        session = open_session(content)
+        stored = json.loads(session.get_modelmeta().custom_metadata_map[CARD_KEY])
+        if stored["format"] > FORMAT:
+            raise FedflockError(f"{name} comes from a newer fedflock: upgrade to use it.")
+        card = parse_card(stored)
+    except FedflockError:
+        raise
+    except Exception as error:  # ONNX Runtime's errors share no narrower base.
+        raise FedflockError(
+            f"{name} is damaged or not a fedflock model: give a run folder or its {MODEL_FILE}."
+        ) from error
+    if card.task == "signals":
+        from fedflock.inference.signals import SignalModel  # SciPy's filters are slow to import.
+
+        return SignalModel(session, card)
+    return Model(session, card) if card.task == "images" else TableModel(session, card)
+
+
+def load(run: str | os.PathLike[str]) -> "AnyModel":
     """Open a run folder's model, or an ONNX file that a run wrote."""
     path = Path(run)
     file = path / MODEL_FILE if path.is_dir() else path
     if file.is_file():
-        return Model(file.read_bytes(), str(file))
+        return open_model(file.read_bytes(), str(file))
     if (path / "settings.toml").is_file():
         raise FedflockError(f"The run in {path} is unfinished: finish it with train --resume.")
     raise FedflockError(f"There is no model at {path}: give a run folder or its {MODEL_FILE}.")

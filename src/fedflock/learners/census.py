@@ -1,6 +1,6 @@
 """Counts that the coordinator needs before it trains anything."""
 
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -8,7 +8,7 @@ from fedflock.arrays import Arrays
 from fedflock.data.splits import Cells
 from fedflock.features.faces import FinderName, face_finder
 from fedflock.federation.seam import Request
-from fedflock.learners.site import ImageSite
+from fedflock.learners.site import ImageSite, Site
 from fedflock.threads import on_all_cores
 
 _IMAGES_PROBED = 8
@@ -20,7 +20,7 @@ class CountSamples(Request):
     cells: Cells
     sums_over_samples: ClassVar[bool] = True
 
-    def answer(self, site: ImageSite) -> Arrays:
+    def answer(self, site: Site[Any]) -> Arrays:
         rows = site.rows_in(self.cells)
         return {
             "labels": np.bincount(site.labels[rows], minlength=site.classes),

@@ -4,15 +4,16 @@ import math
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import Any, Protocol
 
 import onnx
 
-from fedflock.arrays import Arrays, Floats, Pixels
+from fedflock.arrays import Arrays, Floats
 from fedflock.checkpoints import Checkpoint, Checkpoints
 from fedflock.data.overview import Overview
 from fedflock.data.splits import Cells
 from fedflock.features.preprocessing import Preprocessing
+from fedflock.features.vectors import Vectoriser
 from fedflock.federation.seam import Federation, Request
 from fedflock.progress import Progress
 from fedflock.records import Record
@@ -55,13 +56,13 @@ class CurvePoint(Record):
 class Fitted:
     """A tuned, calibrated model, and how it was come by."""
 
-    preprocessing: Preprocessing
+    preprocessing: Preprocessing | Vectoriser
     summary: str
     chosen: Point
     score: Callable[[Cells], Request]
     """A request for this model's `tally` on those cells, with a count of `faces_missing`."""
-    probabilities: Callable[[Pixels], Floats]
-    """Of one preprocessed image, by the learner's own arithmetic: the check on `export`."""
+    probabilities: Callable[[Any], Floats]
+    """Of one preprocessed sample, by the learner's own arithmetic: the check on `export`."""
     export: Callable[[], onnx.ModelProto]
     checkpoint: Checkpoint
     """What a later run's `--init` starts from."""

@@ -1,6 +1,7 @@
-"""What a request sees at an image site."""
+"""What a request sees at a site."""
 
 from dataclasses import dataclass
+from typing import Generic, TypeVar
 
 import numpy as np
 
@@ -8,21 +9,24 @@ from fedflock.arrays import Arrays, Floats, Integers
 from fedflock.data.splits import Cells
 from fedflock.features.preprocessing import Preprocessing
 from fedflock.features.store import ImageStore
+from fedflock.features.vectors import VectorStore
 from fedflock.metrics.tally import tally
+
+S = TypeVar("S")
 
 
 @dataclass(frozen=True)
-class ImageSite:
+class Site(Generic[S]):
     """Some rows of a store. The other arrays have an entry for every row of that store."""
 
-    store: ImageStore
+    store: S
     rows: Integers
     labels: Integers
     """Places in the federation's agreed list of `classes` labels."""
     classes: int
     cells: Integers
     people: Integers
-    """Whose sample it is; without subject ids, a number for each distinct image."""
+    """Whose sample it is; without subject ids, a number for each distinct sample."""
     number: int
     """The site's place in the federation, which seeds its randomness."""
     device: str = "cpu"
@@ -32,8 +36,17 @@ class ImageSite:
     def rows_in(self, cells: Cells) -> Integers:
         return self.rows[(self.cells[self.rows, None] == cells).any(axis=1)]
 
-    def tally(self, rows: Integers, logits: Floats, preprocessing: Preprocessing) -> Arrays:
+    def score(self, rows: Integers, logits: Floats, faces_missing: int = 0) -> Arrays:
+        scores = tally(logits, self.labels[rows], self.people[rows])
+        return scores | {"faces_missing": np.array(faces_missing)}
+
+    def tally(
+        self: "ImageSite", rows: Integers, logits: Floats, preprocessing: Preprocessing
+    ) -> Arrays:
         """Images in which no face was found are scored like the rest, and counted."""
         missing = self.store.view(preprocessing).face_missing[rows].sum()
-        scores = tally(logits, self.labels[rows], self.people[rows])
-        return scores | {"faces_missing": np.array(missing)}
+        return self.score(rows, logits, int(missing))
+
+
+ImageSite = Site[ImageStore]
+VectorSite = Site[VectorStore]

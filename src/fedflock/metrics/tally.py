@@ -8,10 +8,12 @@ TEMPERATURES = np.geomspace(1 / 16, 16, 57)
 CONFIDENCE_BINS = 10
 
 
-def tally(logits: Floats, labels: Integers, people: Integers) -> Arrays:
-    """Everything that the metrics and the calibration need."""
+def tally(
+    logits: Floats, labels: Integers, people: Integers, guesses: Integers | None = None
+) -> Arrays:
+    """Everything that the metrics and the calibration need. A vote gives `guesses` of its own."""
     classes = logits.shape[1]
-    guesses = logits.argmax(axis=1)
+    guesses = logits.argmax(axis=1) if guesses is None else guesses
     right = guesses == labels
     margins = logits.astype(np.float64) - logits.max(axis=1, keepdims=True)
     confidence = 1 / np.exp(margins).sum(axis=1)

@@ -32,8 +32,8 @@ def plan_split(settings: Settings, data: Overview) -> SplitPlan:
     by, folds = cast(Unit, settings.split), unless_auto(settings.folds, 1)
     if folds > 1:
         return SplitPlan(by=by, folds=folds, seed=settings.seed)
-    # Heads cross-validate for next to nothing; a network needs one validation cell.
-    cross_validates = settings.learner == "head"
+    # Heads and forests cross-validate cheaply; a network needs one validation cell.
+    cross_validates = settings.learner != "network"
     carves_validation = not (cross_validates or data.has_validation)
     return SplitPlan(
         by=by,
@@ -58,7 +58,7 @@ def make_design(settings: Settings, filled: Cells) -> Design:
         folds = [Fold(rest, (test,)) for test, rest in others.items() if test != VALIDATION]
     if not folds or len(folds[0].development) < 2:
         if settings.split == "sample":
-            raise FedflockError("Too few distinct images are left to train on: add more.")
+            raise FedflockError("Too few distinct samples are left to train on: add more.")
         raise FedflockError(
             "Too few people are left to train and tune on once those in the test part are kept "
             "out: add people, or use --split sample to test on the same ones."
@@ -69,7 +69,9 @@ def make_design(settings: Settings, filled: Cells) -> Design:
 def describe(settings: Settings, data: Overview, design: Design, *, start_saw_test: bool) -> str:
     """What the headline figure was measured on, claiming no more than is known."""
     if settings.split == "sample":
-        unseen = "unseen images" + (" of the same people" if data.people else " (no subject ids)")
+        unseen = f"unseen {data.noun}s" + (
+            " of the same people" if data.people else " (no subject ids)"
+        )
     elif settings.split == "site":
         unseen = "unseen sites"
     elif data.shared_ids:

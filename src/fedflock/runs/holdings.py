@@ -1,11 +1,11 @@
-"""Images on this machine, and the sites that they make."""
+"""Samples on this machine, and the sites that they make."""
 
 import hashlib
 import statistics
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 
@@ -15,8 +15,9 @@ from fedflock.data.partition import Method, assign_sites
 from fedflock.data.splits import SplitPlan, assign_cells
 from fedflock.errors import FedflockError
 from fedflock.features.store import ImageStore
+from fedflock.features.vectors import VectorStore
 from fedflock.federation.local import LocalFederation
-from fedflock.learners.site import ImageSite
+from fedflock.learners.site import Site
 from fedflock.progress import Progress
 from fedflock.records import unless_auto
 from fedflock.settings import Settings
@@ -33,13 +34,24 @@ class Holdings:
         self, data: Path, settings: Settings, progress: Progress, memory: int = 2**30
     ) -> None:
         options = settings.data
-        catalogue = read(data, layout=options.layout or None, label_map=options.label_map)
+        catalogue = read(
+            data,
+            layout=options.layout or None,
+            label_map=options.label_map,
+            columns=options,
+            paired=settings.learner == "forest",
+        )
         if (count := len({sample.label for sample in catalogue.samples})) > MAX_LABELS:
             raise FedflockError(
                 f"{data}, read as {catalogue.reading}, has {count:,} labels and the limit is "
                 f"{MAX_LABELS:,}: check the layout, or drop labels with a label map."
             )
-        self.store = store = ImageStore(catalogue, progress, memory)
+        self.store: ImageStore | VectorStore
+        if catalogue.task == "images":
+            self.store = ImageStore(catalogue, progress, memory)
+        else:
+            self.store = VectorStore(catalogue, progress)
+        store = self.store
         samples = store.samples
         parts = {sample.part for sample in samples}
         self.overview = Overview(
@@ -51,8 +63,8 @@ class Holdings:
             sites=len({sample.site for sample in samples} - {None}),
             has_validation="val" in parts,
             has_test="test" in parts,
-            short_side=statistics.median_low(store.short_sides),
-            is_grey=store.is_grey,
+            task=catalogue.task,
+            **_particulars(store),
         )
         facts = [(s.label, s.subject, s.site, s.part) for s in samples]
         self.fingerprint = hashlib.sha256(
@@ -61,12 +73,12 @@ class Holdings:
 
     def as_one_site(
         self, settings: Settings, plan: SplitPlan, labels: Sequence[str], number: int = 0
-    ) -> ImageSite:
+    ) -> Site[Any]:
         """All the samples, dealt into cells. `labels` is the federation's agreed list."""
         samples, digests = self.store.samples, self.store.digests
         places = {label: place for place, label in enumerate(labels)}
         who = [s.subject or digest.hex() for s, digest in zip(samples, digests, strict=True)]
-        return ImageSite(
+        return Site(
             store=self.store,
             rows=np.arange(len(samples)),
             labels=np.array([places[sample.label] for sample in samples]),
@@ -103,9 +115,16 @@ class Holdings:
         )
 
 
+def _particulars(store: ImageStore | VectorStore) -> dict[str, Any]:
+    if isinstance(store, ImageStore):
+        return {"short_side": statistics.median_low(store.short_sides), "is_grey": store.is_grey}
+    shortest = min(store.catalogue.stage_seconds.values(), default=0)
+    return {"channels": store.channels, "stage_seconds": int(shortest)}
+
+
 def _device(settings: Settings) -> str:
-    """Heads run on ONNX Runtime's CPU kernels, as their exported model will."""
-    if settings.device == "cpu" or (settings.learner == "head" and settings.device == "auto"):
+    """Heads and forests run on ONNX Runtime's CPU kernels, as their exported model will."""
+    if settings.device == "cpu" or (settings.learner != "network" and settings.device == "auto"):
         return "cpu"
     import torch
 

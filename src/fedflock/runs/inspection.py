@@ -16,22 +16,28 @@ _MOST_LISTED = 30
 
 @dataclass(frozen=True)
 class Inspection:
-    """Each dictionary counts images. It is empty where the data does not say."""
+    """Each dictionary counts samples. It is empty where the data does not say."""
 
     reading: str
+    noun: str
+    """What a sample is: an image, a window or a row."""
+    channels: tuple[str, ...]
+    """The signals, or a feature table's columns."""
     samples: int
     labels: dict[str, int]
     people: dict[str, int]
     sites: dict[str, int]
     parts: dict[str, int]
     duplicates: int
-    """Images whose pixels repeat an earlier image's."""
+    """Samples whose values repeat an earlier sample's."""
     skipped: list[Skipped]
     notes: list[str]
 
     def lines(self) -> list[str]:
         """Everything but the skipped files."""
-        lines = [f"Read {self.samples:,} images as {self.reading}."]
+        lines = [f"Read {self.samples:,} {self.noun}s as {self.reading}."]
+        if self.channels:
+            lines.append(f"Inputs ({len(self.channels):,}): {', '.join(self.channels)}")
         counted = {"Labels": self.labels, "People": self.people, "Sites": self.sites}
         for title, counts in (counted | {"Parts": self.parts}).items():
             listed = [f"{name} {count:,}" for name, count in counts.items()]
@@ -43,7 +49,7 @@ class Inspection:
             lines.append("No subject ids, so the same person may be in training and in test.")
         if self.duplicates:
             lines.append(
-                f"Copies of other images: {self.duplicates:,}. Copies never straddle a split."
+                f"Copies of other {self.noun}s: {self.duplicates:,}. Copies never straddle a split."
             )
         return [*lines, *self.notes]
 
@@ -59,10 +65,10 @@ def inspect(
     set: Overrides = (),
     quiet: bool = False,
 ) -> Inspection:
-    """Read the data as `train` would, decoding every image.
+    """Read the data as `train` would, decoding every image and recording.
 
     Args:
-        data: A folder of images or a CSV file.
+        data: A folder of images or signals, or a CSV file.
         layout: A template such as `{site}/{label}/{subject}_*.jpg`.
         set: Settings under `data`, such as a label map.
         quiet: Print nothing on standard error.
@@ -75,6 +81,8 @@ def inspection_of(holdings: Holdings) -> Inspection:
     store = holdings.store
     return Inspection(
         reading=store.catalogue.reading,
+        noun=holdings.overview.noun,
+        channels=holdings.overview.channels,
         samples=len(store.samples),
         labels=_count(sample.label for sample in store.samples),
         people=_count(sample.subject for sample in store.samples),

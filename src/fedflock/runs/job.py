@@ -78,6 +78,7 @@ def run_job(command: Command, source: Source) -> Metrics:
 def say_summary(command: Command, metrics: Metrics) -> None:
     say, folder = command.progress.say, command.folder
     say(f"\nAccuracy {metrics.headline()} on {metrics.protocol}.")
+    say(f"Balanced accuracy {metrics.balanced_accuracy:.1%}, macro F1 {metrics.macro_f1:.1%}.")
     if baseline := metrics.baseline:
         say(f"Sites alone: {baseline.alone:.1%}, together: {baseline.federated:.1%}.")
     say(f"{metrics.model}.")
@@ -104,7 +105,7 @@ def _measure(
     protocol = describe(settings, data, design, start_saw_test=start_saw_test)
     progress.say(f"Training a {settings.learner} at {settings.sites} sites; testing on {protocol}.")
     if dropped := data.samples - sum(counts.values()):
-        progress.say(f"Dropped {dropped:,} images whose copy or person is in another split.")
+        progress.say(f"Dropped {dropped:,} {data.noun}s whose copy or person is in another split.")
 
     checkpoints, deadline = command.folder.checkpoints, command.deadline()
     job = Job(
@@ -124,7 +125,7 @@ def _measure(
             fitted = learner.fit(design.final)
             images_trained += fitted.work
 
-    model = export_model(fitted, data.labels, settings.data.label_map)
+    model = export_model(fitted, data.labels, settings.data)
     federation.hand_over(tested, Trained(fitted.score((TEST,)), design.final))
     is_clean = design.fits == 1 and not start_saw_test
     save_start(command.folder, fitted, settings, data.labels, test_key if is_clean else None)
@@ -138,6 +139,7 @@ def _measure(
         model=fitted.summary,
         preprocessing=fitted.preprocessing,
         data=DataFacts(
+            task=data.task,
             reading=data.reading,
             labels=data.labels,
             samples=data.samples,
@@ -168,6 +170,10 @@ def _measure(
 
 def _learner(job: Job) -> Learner:
     # Imported here, as heads on cached backbones need no torch.
+    if job.settings.learner == "forest":
+        from fedflock.learners.forest.learner import ForestLearner
+
+        return ForestLearner(job)
     if job.settings.learner == "head":
         from fedflock.learners.head.learner import HeadLearner
 

@@ -38,7 +38,7 @@ def train(
     """Split, search, train, test, export and report. Returns what `metrics.json` holds.
 
     Args:
-        data: A folder of labelled images, or a CSV file.
+        data: A folder of labelled images or signals, or a CSV file.
         out: The run folder to make.
         recipe: A built-in recipe's name, or a TOML file such as a run's `settings.toml`.
         set: Any settings, as `{"network.rounds": 20}` or `["network.rounds=20"]`.

@@ -2,7 +2,9 @@
 
 from typing import Literal
 
+from fedflock.data.catalogue import NOUNS, Task
 from fedflock.features.preprocessing import Preprocessing
+from fedflock.features.vectors import Vectoriser
 from fedflock.federation.account import Account
 from fedflock.learners.learner import CurvePoint
 from fedflock.metrics.scores import Scores
@@ -11,6 +13,7 @@ from fedflock.search.spaces import Point
 
 
 class DataFacts(Record):
+    task: Task = "images"
     reading: str
     labels: list[str]
     samples: int
@@ -22,6 +25,10 @@ class DataFacts(Record):
     """Images left out because a copy of them, or their person, lies in another split."""
     training: int
     """Images that tuned and trained the exported model."""
+
+    @property
+    def noun(self) -> str:
+        return NOUNS[self.task]
 
 
 class SiteResult(Record):
@@ -78,7 +85,7 @@ class Metrics(Scores):
     fold_accuracies: list[float]
     learner: str
     model: str
-    preprocessing: Preprocessing
+    preprocessing: Preprocessing | Vectoriser
     data: DataFacts
     sites: list[SiteResult]
     """Empty where single sites' replies are masked."""

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from fedflock.checkpoints import Checkpoint
 from fedflock.errors import FedflockError
+from fedflock.features.preprocessing import Preprocessing
 from fedflock.learners.learner import Fitted
 from fedflock.runs.folder import RunFolder
 from fedflock.settings import Settings, with_values
@@ -17,6 +18,7 @@ def save_start(
 ) -> None:
     """`test_key` identifies test data that this model has never seen, if there is any."""
     image = {f"image.{key}": value for key, value in fitted.preprocessing if value is not None}
+    image = image if isinstance(fitted.preprocessing, Preprocessing) else {}
     facts = fitted.checkpoint.facts
     inherited = {"learner": settings.learner, **image, **facts["settings"]}
     facts = facts | {"settings": inherited, "labels": labels, "test_key": test_key}

@@ -7,6 +7,7 @@ import math
 from typing import NamedTuple
 
 REDUCTION = 3
+USUAL_TRIALS = 12
 _MOST_RUNGS = 3
 
 

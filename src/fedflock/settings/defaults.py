@@ -3,16 +3,19 @@
 from typing import Any
 
 from fedflock.data.overview import Overview
-from fedflock.errors import FedflockError
+from fedflock.data.recordings import channel_name
+from fedflock.errors import FedflockError, unknown_name
 from fedflock.records import unless_auto
 from fedflock.search.spaces import Range
 from fedflock.settings.schema import Settings
-from fedflock.settings.sources import given_values, value_of, with_values
+from fedflock.settings.sources import TABLES_USED, given_values, value_of, with_values
 
 USUAL_RATES = {"muon": 4e-3, "adamw": 1e-3, "adam": 1e-3, "sgd": 0.03}
-BUILT_IN_MODELS = ("small", "fed-hoer")
+BUILT_IN_MODELS = ("small", "fed-hoer", "multi-emo")
 
 _PENALTIES = [0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0]
+_WINDOWS = [5, 15, 30, 60]
+_LEAF_SIZES = [2, 8, 24]
 _FEWEST_UNITS = 3
 """One each to train on, to tune on and to test on."""
 _STEPS_PER_ROUND = 36
@@ -23,17 +26,24 @@ def decide(settings: Settings, data: Overview) -> Settings:
     """Deciding again changes nothing, so a run's `settings.toml` repeats the run."""
     if len(data.labels) < 2:
         raise FedflockError(
-            f"All images have the one label {data.labels[0]!r}: "
-            "give a folder that holds a folder for each of two or more labels."
+            f"All {data.noun}s have the one label {data.labels[0]!r}: give data with two or more "
+            f"labels{', such as a folder with a folder for each' * (data.task == 'images')}."
         )
     given = given_values(settings)
     settings = _fill(settings, {"learner": _learner(given, data)})
+    if (settings.learner == "forest") == (data.task == "images"):
+        raise FedflockError(
+            f"The {settings.learner} learner does not take {data.noun}s: drop the setting, "
+            "or the recipe, that asks for it."
+        )
     settings = _fill(settings, {"split": "subject" if data.people else "sample"})
     settings = _fill(settings, _sites(settings, data))
     settings = _fill(settings, {"folds": _folds(settings, data)})
     if settings.learner == "head":
         settings = _fill(settings, _head(data))
         space: dict[str, Any] = {"head.penalty": _PENALTIES}
+    elif settings.learner == "forest":
+        settings, space = _forest(settings, data)
     else:
         settings = _fill(settings, _network(settings, data))
         optimiser = unless_auto(settings.network.optimiser, "adamw")
@@ -46,9 +56,9 @@ def decide(settings: Settings, data: Overview) -> Settings:
     free = {key: range_ for key, range_ in space.items() if given.get(key, "auto") == "auto"}
     settings = _fill(settings, {"search.space": free})
     for key in unless_auto(settings.search.space, {}):
-        if key.startswith("head.") != (settings.learner == "head"):
+        if key.partition(".")[0] not in TABLES_USED[settings.learner]:
             raise FedflockError(f"The {settings.learner} learner has no {key}: remove its range.")
-    if settings.learner == "head" and (
+    if settings.learner != "network" and (
         settings.search.scope == "site" or settings.search.size_weight
     ):
         raise FedflockError("search.scope and search.size_weight are for learner=network: set it.")
@@ -68,6 +78,8 @@ def _fill(settings: Settings, values: dict[str, Any]) -> Settings:
 
 def _learner(given: dict[str, Any], data: Overview) -> str:
     """Frozen features win until there are enough small images to learn features from."""
+    if data.task != "images":
+        return "forest"
     keys = [key.removeprefix("search.space.") for key in given]
     if any(key.startswith(("network.", "server.")) for key in keys):
         return "network"
@@ -92,7 +104,9 @@ def _sites(settings: Settings, data: Overview) -> dict[str, Any]:
         return {"sites": data.sites, "partition.method": "given"}
     count = unless_auto(settings.sites, 3)
     if count > data.samples:
-        raise FedflockError(f"{data.samples:,} images cannot fill {count:,} sites: lower --sites.")
+        raise FedflockError(
+            f"{data.samples:,} {data.noun}s cannot fill {count:,} sites: lower --sites."
+        )
     if method == "person" and data.people < count:
         raise FedflockError(
             f"{data.people} people cannot fill {count} sites: lower --sites, "
@@ -112,17 +126,18 @@ def _folds(settings: Settings, data: Overview) -> int:
             'name them with --layout "{site}/{label}/*" or a manifest.'
         )
     if settings.split == "subject" and not units:
-        raise FedflockError(
-            "The data names no people: put images in <label>/<person>/ folders, "
-            "or use --split sample."
-        )
+        how = "put images in <label>/<person>/ folders"
+        how = how if data.task == "images" else "set data.subject_column"
+        raise FedflockError(f"The data names no people: {how}, or use --split sample.")
     if settings.split == "subject" and units < _FEWEST_UNITS:
         raise FedflockError(
             f"The data shows {'one person' if units == 1 else 'two people'}, and testing on unseen "
             "people needs three: add people, or use --split sample to test on the same ones."
         )
     if units < 10 and settings.split == "sample":
-        raise FedflockError(f"{units} images are too few to train and test on: give at least 10.")
+        raise FedflockError(
+            f"{units} {data.noun}s are too few to train and test on: give at least 10."
+        )
     folds = unless_auto(settings.folds, 0)
     if folds > 1 and data.has_test:
         raise FedflockError(
@@ -134,11 +149,28 @@ def _folds(settings: Settings, data: Overview) -> int:
         raise FedflockError(
             f"There are only {units} {settings.split}s: use --folds {units} or less."
         )
-    return min(5, units) if settings.learner == "head" and not data.has_test else 1
+    return min(5, units) if settings.learner != "network" and not data.has_test else 1
 
 
 def _head(data: Overview) -> dict[str, Any]:
     return {"image.size": 112, "head.mirror": "auto" if data.samples <= 3000 else False}
+
+
+def _forest(settings: Settings, data: Overview) -> tuple[Settings, dict[str, Any]]:
+    if settings.init:
+        raise FedflockError("A forest is grown afresh, not continued: drop --init.")
+    if settings.privacy.epsilon != "none":
+        raise FedflockError("Forests have no differential privacy: drop privacy.epsilon.")
+    if data.task == "table":
+        return settings, {"forest.min_leaf": _LEAF_SIZES}
+    channels = sorted(set(map(channel_name, settings.signal.channels))) or list(data.channels)
+    for name in set(channels) - set(data.channels):
+        raise unknown_name("channel", name, data.channels)
+    # A window much longer than this would mostly show the stage before.
+    longest = data.stage_seconds // 2 if data.stage_seconds else _WINDOWS[-1]
+    windows = [window for window in _WINDOWS if window <= longest][-3:] or [_WINDOWS[0]]
+    settings = _fill(settings, {"signal.window": windows[len(windows) // 2]})
+    return with_values(settings, {"signal.channels": channels}), {"signal.window": windows}
 
 
 def _network(settings: Settings, data: Overview) -> dict[str, Any]:

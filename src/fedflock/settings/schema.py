@@ -4,6 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, field_validator
 
+from fedflock.data.feature_tables import TableColumns
 from fedflock.data.partition import Method
 from fedflock.data.splits import Unit
 from fedflock.errors import unknown_name
@@ -11,8 +12,7 @@ from fedflock.features.faces import FinderName
 from fedflock.features.preprocessing import MAX_SIZE, Crop
 from fedflock.federation.remote.settings import FederationSettings, PrivacySettings
 from fedflock.federation.strategies import ServerSettings
-from fedflock.records import Auto, Record
-from fedflock.search import SAMPLERS
+from fedflock.records import Auto, Names, Record
 from fedflock.search.spaces import Dimension
 
 FORMAT = 1
@@ -23,7 +23,7 @@ Positive = Annotated[float, Field(gt=0)]
 Share = Annotated[float, Field(gt=0, lt=1)]
 
 
-class DataSettings(Record):
+class DataSettings(TableColumns):
     layout: str = ""
     label_map: dict[str, str] = Field(default_factory=dict)
     test_share: Share = 0.2
@@ -43,18 +43,27 @@ class ImageSettings(Record):
     finder: FinderName | Auto = "auto"
 
 
+class SignalSettings(Record):
+    channels: Names = Field(default_factory=list)
+    window: Annotated[int, Field(ge=2, le=600)] | Auto = "auto"
+    features: Literal["rich", "paper"] = "rich"
+
+
+class ForestSettings(Record):
+    trees: int = Field(100, ge=1, le=500)
+    depth: int = Field(10, ge=1, le=16)
+    min_leaf: Count = 8
+    balance: bool = True
+    pooled: bool = False
+
+
 class HeadSettings(Record):
-    backbones: list[str] = Field(
+    backbones: Names = Field(
         ["mobilenetv3_large_100.ra_in1k", "vit_small_patch14_dinov2.lvd142m"], min_length=1
     )
     penalty: Positive | Auto = "auto"
     mirror: bool | Auto = "auto"
     balance: bool = False
-
-    @field_validator("backbones", mode="before")
-    @classmethod
-    def _listed(cls, names: Any) -> Any:
-        return [name.strip() for name in names.split(",")] if isinstance(names, str) else names
 
 
 class NetworkSettings(Record):
@@ -70,10 +79,11 @@ class NetworkSettings(Record):
     batch_size: Count | Auto = "auto"
     local_epochs: Annotated[float, Field(gt=0, le=1000)] | Auto = "auto"
     rounds: Count | Auto = "auto"
-    schedule: Literal["linear", "cosine", "constant", "plateau"] = "linear"
+    schedule: Literal["linear", "cosine", "exponential", "constant", "plateau"] = "linear"
     plateau_patience: Count = 3
     patience: int = Field(0, ge=0)
     augment: float = Field(1.0, ge=0, le=3)
+    turn_only: bool = False
     mirror: bool | Auto = "auto"
     balance: float = Field(0.0, ge=0, le=1)
     label_smoothing: float = Field(0.1, ge=0, lt=1)
@@ -94,6 +104,8 @@ class SearchSettings(Record):
     @field_validator("method")
     @classmethod
     def _known(cls, name: str) -> str:
+        from fedflock.search import SAMPLERS
+
         if name.lower() not in (known := ("auto", "none", *SAMPLERS)):
             raise unknown_name("search method", name, known)
         return name.lower()
@@ -102,7 +114,7 @@ class SearchSettings(Record):
 class Settings(Record):
     format: Literal[1] = 1
     seed: int = Field(0, ge=0, lt=2**31)
-    learner: Literal["head", "network"] | Auto = "auto"
+    learner: Literal["head", "network", "forest"] | Auto = "auto"
     sites: Annotated[int, Field(ge=1, le=MAX_SITES)] | Auto = "auto"
     split: Unit | Auto = "auto"
     folds: Annotated[int, Field(ge=1, le=20)] | Auto = "auto"
@@ -114,6 +126,8 @@ class Settings(Record):
     data: DataSettings = Field(default_factory=DataSettings)
     partition: PartitionSettings = Field(default_factory=PartitionSettings)
     image: ImageSettings = Field(default_factory=ImageSettings)
+    signal: SignalSettings = Field(default_factory=SignalSettings)
+    forest: ForestSettings = Field(default_factory=ForestSettings)
     head: HeadSettings = Field(default_factory=HeadSettings)
     network: NetworkSettings = Field(default_factory=NetworkSettings)
     server: ServerSettings = Field(default_factory=ServerSettings)

@@ -20,9 +20,22 @@ Overrides = Mapping[str, Any] | Iterable[str]
 
 # Tables whose keys are the user's own, and may hold dots.
 _OPEN_TABLES = ("data.label_map", "search.options", "search.space")
-_TEXTS = ("data.layout", "data.label_map.", "init", "network.model")
+_TEXTS = (
+    "data.layout",
+    "data.label_map.",
+    "data.label_column",
+    "data.subject_column",
+    "data.site_column",
+    "init",
+    "network.model",
+)
 # They fix a run's length or its machinery before any trial starts.
-_NOT_TUNABLE = ("rounds", "precision", "threads", "mirror")
+_NOT_TUNABLE = ("rounds", "precision", "threads", "mirror", "pooled")
+TABLES_USED = {
+    "head": ("image", "head"),
+    "network": ("image", "network", "server"),
+    "forest": ("signal", "forest"),
+}
 
 
 def resolve(
@@ -88,8 +101,9 @@ def first_conflict(stored: Settings, asked: Settings, free: Iterable[str]) -> st
 
 
 def to_toml(settings: Settings) -> str:
-    unused = {"head": {"network", "server"}, "network": {"head"}}.get(settings.learner)
-    return tomli_w.dumps(settings.model_dump(exclude=unused))
+    used = TABLES_USED.get(settings.learner)
+    unused = used and {table for tables in TABLES_USED.values() for table in tables} - set(used)
+    return tomli_w.dumps(settings.model_dump(exclude=unused or None))
 
 
 def flatten(tree: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
@@ -188,7 +202,7 @@ def _check_space(settings: Settings) -> None:
     tunable = [
         key
         for key in _keys(Settings)
-        if key.startswith(("network.", "server.", "head.penalty"))
+        if key.startswith(("network.", "server.", "head.penalty", "signal.window", "forest."))
         and not key.endswith(_NOT_TUNABLE)
     ]
     for key, dimension in settings.search.space.items():

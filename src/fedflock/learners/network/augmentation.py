@@ -20,11 +20,16 @@ def augment(
     strength: float,
     mirror: tuple[int, ...] | None,
     rng: np.random.Generator,
+    *,
+    turn_only: bool = False,
 ) -> tuple[torch.Tensor, Integers]:
     """`mirror` gives each label's label in a mirror; without it nothing is mirrored."""
     if not strength:
         return images, labels
-    turn, zoom, across, down, contrast, light = strength * rng.uniform(-1, 1, (6, len(images)))
+    draws = strength * rng.uniform(-1, 1, (6, len(images)))
+    if turn_only:
+        draws[1:] = 0
+    turn, zoom, across, down, contrast, light = draws
     side = np.ones(len(images))
     if mirror is not None:
         side = rng.choice([-1.0, 1.0], len(images))

@@ -93,7 +93,22 @@ def fed_hoer(shape: Architecture) -> nn.Module:
     return nn.Sequential(*layers, nn.Flatten())
 
 
-MODELS: dict[str, Callable[[Architecture], nn.Module]] = {"small": small, "fed-hoer": fed_hoer}
+def multi_emo(shape: Architecture) -> nn.Module:
+    """FedMultiEmo's three blocks, of 32 to 128 filters at width 32, and its 1,024 units."""
+    widths = [shape.channels, *(shape.width * 2**block for block in range(3))]
+    layers: list[nn.Module] = [Rescale((0.0,), (1.0,))]
+    for inputs, outputs in pairwise(widths):
+        layers += [nn.Conv2d(inputs, outputs, 3, padding=1), nn.MaxPool2d(2), nn.ReLU(inplace=True)]
+        layers.append(SeededDropout(0.25))
+    dense = nn.Linear(widths[-1] * (shape.size // 8) ** 2, 32 * shape.width)
+    return nn.Sequential(*layers, nn.Flatten(), dense, nn.ReLU(inplace=True))
+
+
+MODELS: dict[str, Callable[[Architecture], nn.Module]] = {
+    "small": small,
+    "fed-hoer": fed_hoer,
+    "multi-emo": multi_emo,
+}
 """Add an entry to make a trunk of your own available as `network.model`."""
 
 

@@ -8,11 +8,10 @@ from fedflock.errors import FedflockError
 from fedflock.learners.network.trainer import Trainer
 from fedflock.progress import duration
 from fedflock.records import Record, unless_auto
-from fedflock.search.halving import plan_rungs, work
+from fedflock.search.halving import USUAL_TRIALS, plan_rungs, work
 from fedflock.search.spaces import Range, count_points
 
 MOST_SITES_ALONE = 8
-USUAL_TRIALS = 9
 _OVERHEAD = 1.08
 """Validation and checkpoints, on top of the rounds themselves."""
 _LEAST_ALONE = 0.1

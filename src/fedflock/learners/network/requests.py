@@ -79,6 +79,7 @@ class Train(_NetworkRequest):
     weight_decay: float
     dropout: float
     augment: float
+    turn_only: bool = False
     label_smoothing: float
     pull: float
     most_steps: int | None = None
@@ -120,7 +121,9 @@ class Train(_NetworkRequest):
         for step, rows in enumerate(batches):
             images = self.images(site, rows)
             labels = np.resize(site.labels[rows], len(images))
-            images, labels = augment(images, labels, self.augment, self.mirror, rng)
+            images, labels = augment(
+                images, labels, self.augment, self.mirror, rng, turn_only=self.turn_only
+            )
             targets = torch.from_numpy(labels).to(site.device)
             with self.autocast(site):
                 logits = model(images)

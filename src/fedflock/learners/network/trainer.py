@@ -130,6 +130,7 @@ class Trainer:
             weight_decay=network.weight_decay,
             dropout=network.dropout,
             augment=network.augment,
+            turn_only=network.turn_only,
             label_smoothing=network.label_smoothing,
             pull=self.settings.server.pull,
             most_steps=most_steps,
