@@ -18,8 +18,11 @@ from fedflock.settings.sources import first_conflict, given_values
 
 FORMAT = 1
 _STATE = "state"
-# Neither changes what a run computes once its plan is made.
-_FREE_ON_RESUME = ("workers", "budget")
+# None changes what a run computes once its plan is made.
+_FREE_ON_RESUME = (
+    *("workers", "budget"),
+    *("federation.deadline", "federation.wait", "federation.quorum", "federation.reply_megabytes"),
+)
 
 
 class RunFolder:
