@@ -51,6 +51,7 @@ def test_doubtful_numbers_stop_the_reading(cell, message):
         "02/01/2026 11:59:59 PM|02/02/2026 12:00:01 AM",
         "12.01.2026 23:59:59|13.01.2026 00:00:01",
         "23:59:59|00:00:01",
+        "46027.5|46027.50002315",
     ],
 )
 def test_two_seconds_however_they_are_spelt(cells):
@@ -140,6 +141,12 @@ def test_feature_tables(tmp_path, options, columns, labels):
         *zip(labels, ["ann", "bob"], strict=True)
     ]
     assert catalogue.columns["au_2"].tolist() == [1, 2]
+
+
+@pytest.mark.parametrize(("other", "expected"), [("0,5", 1200), ("0.5", 1.2)])
+def test_a_point_groups_thousands_only_beside_decimal_commas(tmp_path, other, expected):
+    columns = read(write(tmp_path, t=f"label;a;b\nx;1.200;{other}")).columns
+    assert columns["a"][0] == pytest.approx(expected)
 
 
 def test_a_mistyped_column_lists_the_nearest(tmp_path):

@@ -41,6 +41,9 @@ def seconds(cells: Sequence[str], delimiter: str, where: Where) -> Floats:
         values = numbers(cells, delimiter, where)
     except NotANumber:
         return _dates(cells, where)
+    known = values[~np.isnan(values)]
+    if len(known) and 30_000 < known.min() < 80_000 and np.ptp(known) < 31 and (known % 1).any():
+        return (values * _DAY).round(2)  # A spreadsheet's dates, which count days from 1900.
     while np.nanmax(values, initial=0) > _LATEST_UNIX_SECOND:  # Milli-, micro- or nanoseconds.
         values = values / 1000
     return values

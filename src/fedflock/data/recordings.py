@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from itertools import islice
+from itertools import dropwhile, islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -32,6 +32,8 @@ _NOT_SIGNALS = re.compile(
     r"|label|class|condition|stage|phase|stress|target|y|subject|person|site|split|recording"
     r"|id|index|row|unnamed.*|elapsed.*|date|time.*"
 )
+_PADDING = ' ",;\t\r\n'
+_TITLE = re.compile(r"#[^\w/].*|[^\d#]{5,}")
 _ROWS_AT_ONCE = 100_000
 _LONGEST_BEAT_SECONDS = 10
 
@@ -93,10 +95,11 @@ def _read_e4(folder: Path) -> Recording:
     files = {name: path for path in sorted(folder.iterdir()) if (name := _e4_channel(path.name))}
     lines = {name: text for name, path in files.items() if len(text := _lines(path)) > 1}
     # Together, so that the files' dates are all read the same way round.
-    firsts = [
-        re.sub(r"(?i)[,;\t] ?\"?ibi\"?$", "", text[0][1]).strip('"') for text in lines.values()
-    ]
+    firsts = [re.sub(r"(?i)\W*ibi$", "", text[0][1]) for text in lines.values()]
     starts = seconds(firsts, ";", lambda place: f"{files[list(lines)[place]]} line 1")
+    for start, name in zip(starts, lines, strict=True):
+        if np.isnan(start):
+            raise FedflockError(f"{files[name]} should give its start on its first line: mend it.")
     return {
         name: (_e4_beats if name == "ibi" else _e4_series)(files[name], start, text[1:])
         for start, (name, text) in zip(starts, lines.items(), strict=True)
@@ -105,11 +108,12 @@ def _read_e4(folder: Path) -> Recording:
 
 def _lines(path: Path) -> list[tuple[int, str]]:
     with open_text(path) as file:
-        return [(n, text) for n, line in enumerate(file, 1) if (text := line.strip(" ,;\t\r\n"))]
+        lines = [(n, text) for n, line in enumerate(file, 1) if (text := line.strip(_PADDING))]
+    return list(dropwhile(lambda line: _TITLE.fullmatch(line[1]), lines))
 
 
 def _e4_series(path: Path, start: float, lines: list[tuple[int, str]]) -> Channel:
-    cells = [text.strip('"') for _, text in lines]
+    cells = [text for _, text in lines]
     column = numbers(cells, ";", lambda place: f"{path} line {lines[place][0]}")
     if not 0 < column[0] <= 10_000:
         raise FedflockError(f"{path} should give its samples a second on its second line: mend it.")
@@ -119,7 +123,9 @@ def _e4_series(path: Path, start: float, lines: list[tuple[int, str]]) -> Channe
 def _e4_beats(path: Path, start: float, lines: list[tuple[int, str]]) -> Channel:
     cells = []
     for number, text in lines:
-        pair = re.split(r'[;\t]|", ?"', text) if re.search(r'[;\t"]', text) else text.split(",")
+        pair = (
+            re.split(r'[;\t]|"\s*,|,\s*"', text) if re.search(r'[;\t"]', text) else text.split(",")
+        )
         if len(pair) != 2:
             raise FedflockError(
                 f"{path} line {number} should hold a time and an interval: mend it."

@@ -18,6 +18,8 @@ TABLE_EXTENSIONS = ("csv", "tsv")
 
 _DELIMITERS = ",;\t|"
 _HEADER_SEARCH_LINES = 50
+_GROUPED_BY_POINTS = re.compile(r"[-+]?[1-9]\d{0,2}(\.\d{3})+")
+_DECIMAL_COMMA = re.compile(r"[-+]?[\d.]*\d,\d+")
 _NUMERIC = re.compile(r"[-+]?[\d.,]+([eE][-+]?\d+)?")
 
 
@@ -50,7 +52,17 @@ class Table:
 
     def numbers(self, rows: Sequence[Row], column: str) -> Floats:
         cells = [row.cells[column] for row in rows]
+        if any(map(_GROUPED_BY_POINTS.fullmatch, cells)) and self._has_decimal_commas(rows):
+            cells = [c.replace(".", "") if _GROUPED_BY_POINTS.fullmatch(c) else c for c in cells]
         return numbers(cells, self.delimiter, lambda place: self.where(rows[place].line))
+
+    def _has_decimal_commas(self, rows: Sequence[Row]) -> bool:
+        cells = [cell for row in rows for cell in row.cells.values()]
+        return any(map(_DECIMAL_COMMA.fullmatch, cells)) and not any(
+            "." in cell and "," not in cell and not _GROUPED_BY_POINTS.fullmatch(cell)
+            for cell in cells
+            if _NUMERIC.fullmatch(cell) and cell.count(".") == 1
+        )
 
     def has_numbers(self, rows: Sequence[Row], column: str) -> bool:
         """Tell a column of numbers with a slip in it from a column of text."""
