@@ -1,6 +1,7 @@
 import csv
 import json
 import os
+import resource
 import signal
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -117,7 +118,7 @@ def test_no_file_is_overwritten(model, clip, option):
         ({"source": None}, "Say what to watch"),
         ({"source": "absent.mp4"}, "no video at 'absent.mp4'"),
         ({"source": "."}, "is a folder"),
-        ({"source": "model.onnx"}, "No video could be opened"),
+        ({"source": "model.onnx"}, "No video could be read"),
         ({"source": 9999}, "camera 9999"),
         ({"smooth": -1}, "0 or more"),
         ({"finder": "cascad"}, "did you mean cascade"),
@@ -139,6 +140,22 @@ def test_a_file_that_is_cut_short_says_so(model, clip, capsys):
     clip.write_bytes(content[: (content.index(b"movi") + len(content)) // 2])
     count = len(list(fedflock.watch(model, source=clip)))
     assert f"Only {count} of the 40 frames" in capsys.readouterr().err
+
+
+def test_a_text_file_is_not_taken_for_a_video(model, tmp_path):
+    (tmp_path / "readings.txt").write_text("0,hr,70\n" * 500)
+    with pytest.raises(fedflock.FedflockError, match="No video could be read"):
+        list(fedflock.watch(model, source=tmp_path / "readings.txt"))
+
+
+def test_a_copy_that_a_full_disk_spoils_is_an_error(model, clip):
+    def limit_files():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (200, 200))
+
+    out = clip.with_suffix(".mp4")
+    done = run_command("watch", model, "--source", clip, "--out", out, preexec_fn=limit_files)
+    assert done.returncode == 1
+    assert "free some space" in done.stderr.splitlines()[-1]
 
 
 def test_a_name_that_is_not_unicode_is_read_and_written(model, clip):

@@ -1,13 +1,14 @@
 """A copy of the video with the answers drawn on it."""
 
 import os
+from collections.abc import Sequence
 from pathlib import Path
 
 import cv2
 
 from fedflock.errors import FedflockError
 from fedflock.inference.live.lines import FaceEntry, Line, Verdict
-from fedflock.inference.live.video import Frame
+from fedflock.inference.live.video import Frame, is_playable
 
 CODECS = {".mp4": "mp4v", ".mkv": "mp4v", ".mov": "mp4v", ".avi": "MJPG"}
 _FOUND, _HELD, _PLAIN = (110, 220, 80), (40, 190, 255), (255, 255, 255)
@@ -37,8 +38,12 @@ class AnnotatedVideo:
             self._written += 1
 
     def close(self) -> None:
-        if self._writer is not None:
-            self._writer.release()
+        if self._writer is None:
+            return
+        self._writer.release()
+        # The writer reports no errors, so a full disk shows only in the result.
+        if self._written and not is_playable(self._path):
+            raise FedflockError(f"{self._path} could not be finished: free some space.")
 
     def _open(self) -> cv2.VideoWriter:
         codec = cv2.VideoWriter.fourcc(*CODECS[self._path.suffix.lower()])
@@ -51,17 +56,20 @@ class AnnotatedVideo:
 
 def _draw(picture: cv2.typing.MatLike, line: Line) -> None:
     for face in line["faces"]:
-        x1, y1, x2, y2 = face["box"]
-        colour = _HELD if face["held"] else _FOUND
-        cv2.rectangle(picture, (x1, y1), (x2, y2), colour, 2)
-        _write(picture, f"{face['id']}: {_caption(face)}", x1, y1, colour)
+        cv2.rectangle(picture, face["box"][:2], face["box"][2:], _colour(face), 2)
+    for face in reversed(line["faces"]):
+        _write(picture, f"{face['id']}: {_caption(face)}", face["box"][:2], _colour(face))
     captions = [] if line["faces"] else [_caption(line)]
     if "signals" in line:
         captions.append(f"signals: {_caption(line['signals'])}")
     if "fused" in line:
         captions.append(f"fused: {_caption(line['fused'])}")
     if captions:
-        _write(picture, "   ".join(captions), 0, 0, _PLAIN)
+        _write(picture, "   ".join(captions), (0, 0), _PLAIN)
+
+
+def _colour(face: FaceEntry) -> tuple[int, int, int]:
+    return _HELD if face["held"] else _FOUND
 
 
 def _caption(said: Verdict | FaceEntry) -> str:
@@ -69,11 +77,11 @@ def _caption(said: Verdict | FaceEntry) -> str:
 
 
 def _write(
-    picture: cv2.typing.MatLike, text: str, left: int, bottom: int, colour: tuple[int, int, int]
+    picture: cv2.typing.MatLike, text: str, corner: Sequence[int], colour: tuple[int, int, int]
 ) -> None:
     scale = max(0.35, picture.shape[0] / 900)
     (width, height), below = cv2.getTextSize(text, _FONT, scale, 1)
-    bottom = max(bottom, height + below + 4)
+    left, bottom = corner[0], max(corner[1], height + below + 4)
     cv2.rectangle(
         picture, (left, bottom - height - below - 4), (left + width + 6, bottom), colour, -1
     )

@@ -22,6 +22,7 @@ PATIENCE_S = 10.0
 
 _URL = re.compile(r"([a-z][a-z0-9+]+):/", re.IGNORECASE)
 _CAMERA = re.compile(r"(?:/dev/video)?([0-9]{1,4})")
+_TEXT = cv2.VideoWriter.fourcc(*"ansi")
 _USUAL_RATE = 30.0
 _MOST_DAMAGED_IN_A_ROW = 300
 
@@ -39,16 +40,23 @@ def may_hold_secrets(place: str) -> bool:
     return bool(_URL.search(place) or re.search("[@?]", place)) and not os.path.lexists(place)
 
 
+def is_playable(path: Path) -> bool:
+    return _decoder(str(path.absolute())).grab()
+
+
 class Video:
     """A camera's number, a file, a URL, or `-`. Iterate once, then close."""
 
     def __init__(self, source: str, progress: Progress) -> None:
         self._progress = progress
-        self._name, self._capture = _open(source)
+        self._name, self._remedy, self._capture = _open(source)
+        # FFmpeg would film a text file, such as one of readings, as it scrolls by.
+        if not self._capture.isOpened() or self._capture.get(cv2.CAP_PROP_FOURCC) == _TEXT:
+            raise self._unreadable()
         stated = self._capture.get(cv2.CAP_PROP_FRAME_COUNT)
-        self._length = int(stated) if 0 < stated < 2**31 else None
+        self.length = int(stated) if 0 < stated < 2**31 else None
         is_file = os.path.lexists(source) and Path(source).is_file()
-        self.is_live = self._length is None and not is_file
+        self.is_live = self.length is None and not is_file
         rate = self._capture.get(cv2.CAP_PROP_FPS)
         self.rate = rate if 0 < rate <= 1000 else _USUAL_RATE
         self._dropped = 0
@@ -60,11 +68,11 @@ class Video:
             self._dropped = number + 1 - count
             yield Frame(number, time_s, np.asarray(cv2.cvtColor(bgr, cv2.COLOR_BGR2RGB), np.uint8))
         if not count:
-            raise FedflockError(f"No frame could be read from {self._name}: check it in a player.")
+            raise self._unreadable()
         if self.is_live:
             self._progress.say(f"No more frames come from {self._name}.")
-        elif self._length and count < 0.95 * self._length - 2:  # Lengths are often estimates.
-            self._progress.say(f"Only {count:,} of the {self._length:,} frames could be read.")
+        elif self.length and count < 0.95 * self.length - 2:  # Lengths are often estimates.
+            self._progress.say(f"Only {count:,} of the {self.length:,} frames could be read.")
 
     def close(self) -> None:
         if self._newest:
@@ -73,6 +81,9 @@ class Video:
                 self._progress.say(f"Frames dropped so as not to lag: {self._dropped:,}.")
         else:
             self._capture.release()
+
+    def _unreadable(self) -> FedflockError:
+        return FedflockError(f"No video could be read from {self._name}: {self._remedy}.")
 
     def _every_frame(self) -> Iterator[tuple[int, float, cv2.typing.MatLike]]:
         number, damaged, time_s = 0, 0, -1 / self.rate
@@ -83,7 +94,7 @@ class Video:
                 time_s = stated if stated > max(time_s, 0) else time_s + 1 / self.rate
                 yield number, time_s, bgr
                 number, damaged = number + 1, 0
-            elif number + (damaged := damaged + 1) >= (self._length or 0):
+            elif number + (damaged := damaged + 1) >= (self.length or 0):
                 return
 
 
@@ -131,8 +142,8 @@ class _NewestFrame:
             self._capture.release()
 
 
-def _open(source: str) -> tuple[str, cv2.VideoCapture]:
-    """The source's name for messages, and its capture."""
+def _open(source: str) -> tuple[str, str, cv2.VideoCapture]:
+    """The source's name for messages, what to try if it fails, and its capture."""
     # Both libraries would log the URL, password and all.
     os.environ["OPENCV_FFMPEG_LOGLEVEL"] = "-8"
     os.environ.pop("OPENCV_FFMPEG_DEBUG", None)
@@ -150,9 +161,7 @@ def _open(source: str) -> tuple[str, cv2.VideoCapture]:
     else:
         name, remedy = source, "give a video file"
         capture = _decoder(_existing_file(source))
-    if not capture.isOpened():
-        raise FedflockError(f"No video could be opened from {name}: {remedy}.")
-    return name, capture
+    return name, remedy, capture
 
 
 def _existing_file(source: str) -> str:

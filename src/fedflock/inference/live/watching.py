@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import os
+import sys
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
@@ -64,7 +65,8 @@ def watch(
         timeline: A new CSV file for the spans of each label.
         quiet: Print nothing on standard error.
     """
-    progress = Progress(quiet=quiet)
+    # Lines that scroll by on a terminal are progress enough.
+    progress = Progress(quiet=quiet, bars=not sys.stdout.isatty())
     _check_options(offset, finder, smooth)
     rule = rule_named(fusion)
     seeing, sensing = _models(runs)
@@ -191,7 +193,9 @@ def _video_lines(
             inbox = stack.enter_context(sensors.open(progress))
             is_live = video.is_live and is_stream(sensors.source)
             sense = BesideVideo(sensors.model, inbox, sensors.offset_s, is_live=is_live)
+        advance = stack.enter_context(progress.task("Watching", video.length))
         for frame in video:
+            advance(1)
             sighting = sight(frame)
             line = frame_line(frame, sighting)
             if sensors:
