@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from fedflock.arrays import Arrays, Floats, Integers
 
 _ROWS_AT_ONCE = 4096
+_BAND = 128
 _VARIANCE_FLOOR = 1e-3
 """Of the mean variance: a feature that is all but constant must not be blown up to matter."""
 
@@ -19,14 +20,19 @@ _VARIANCE_FLOOR = 1e-3
 def sums(features: Floats, rows: Integers, labels: Integers, classes: int) -> Arrays:
     """The Gram matrix's lower triangle, and each class's feature sums."""
     width = features.shape[1] + 1
-    gram = np.zeros((width, width), np.float32)
+    gram = np.zeros(width * (width + 1) // 2, np.float32)
     by_class = np.zeros((width, classes), np.float32)
     for start in range(0, len(rows), _ROWS_AT_ONCE):
         chunk = rows[start : start + _ROWS_AT_ONCE]
         extended = _extend(features[chunk])
-        gram += extended.T @ extended
+        # In bands, as a site on a small device has no room for the whole square.
+        for top in range(0, width, _BAND):
+            bottom = min(top + _BAND, width)
+            band = extended[:, top:bottom].T @ extended[:, :bottom]
+            packed = slice(top * (top + 1) // 2, bottom * (bottom + 1) // 2)
+            gram[packed] += band[np.tri(bottom - top, bottom, top, dtype=bool)]
         by_class += extended.T @ np.eye(classes, dtype=np.float32)[labels[chunk]]
-    return {"gram": gram[_lower(width)], "by_class": by_class}
+    return {"gram": gram, "by_class": by_class}
 
 
 def solve(total: Arrays, penalty: float) -> Floats:
