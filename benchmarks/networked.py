@@ -12,17 +12,24 @@ FIVE_POSES is laid out as `<label>/<person>/image`.
 
 import argparse
 import csv
+import ctypes
+import fcntl
 import json
 import os
+import random
+import select
 import shutil
 import socket
 import statistics
+import struct
 import subprocess
 import sys
 import tempfile
 import threading
 import time
+from collections import Counter, deque
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from datetime import datetime
 from itertools import islice, pairwise
@@ -51,6 +58,7 @@ from fedflock.settings import HeadSettings, Settings
 
 FEDFLOCK = [sys.executable, "-m", "fedflock"]
 PROGRAMS = Path(sys.executable).parent
+DELAY, LOSS = 0.02, 0.002
 TRIVIAL = ["network.width=1", "image.size=8", "network.rounds=40", "search.method=none"]
 
 STOCK_PROJECT = """
@@ -219,28 +227,46 @@ def memory(bench: Bench, source: Path) -> None:
 
 
 def lossy(bench: Bench, source: Path) -> None:
-    """The coordinator and each site get a namespace, joined by a bridge and to nothing else."""
-    sites, prefix = bench.deal_people(source), f"fedflock{os.getpid()}"
-
-    def ip(space: str, command: str) -> None:
-        subprocess.run([*in_namespace(prefix + space), *command.split()], check=True)
-
-    for space in ("hub", *sites):
-        subprocess.run(["ip", "netns", "add", prefix + space], check=True)
-        bench.callback(subprocess.run, ["ip", "netns", "delete", prefix + space], check=True)
-    ip("hub", "ip link add hub up type bridge")
-    ip("hub", "ip address add 10.77.0.1/24 dev hub")
-    for number, site in enumerate(sites, 2):
-        ip("hub", f"ip link add to{site} type veth peer name wire netns {prefix}{site}")
-        ip("hub", f"ip link set to{site} master hub up")
-        ip(site, "ip link set wire up")
-        ip(site, f"ip address add 10.77.0.{number}/24 dev wire")
-        for space, device in (("hub", f"to{site}"), (site, "wire")):
-            ip(space, f"tc qdisc add dev {device} root netem delay 20ms loss 0.5% limit 10000")
+    """The coordinator and each site get a namespace, joined by `relay` and to nothing else."""
+    sites, prefix, devices = bench.deal_people(source), f"fedflock{os.getpid()}", {}
+    for host, space in enumerate(("hub", *sites), 1):
+        subprocess.run(["ip", "netns", "add", name := prefix + space], check=True)
+        bench.callback(subprocess.run, ["ip", "netns", "delete", name], check=True)
+        with ThreadPoolExecutor(1) as visitor:
+            devices[host] = visitor.submit(open_tunnel, name).result()
+        for command in (f"address add 10.77.0.{host}/24 dev wire", "link set wire txqlen 9999 up"):
+            subprocess.run(["ip", "-netns", name, *command.split()], check=True)
+    counts: Counter[str] = Counter()
+    threading.Thread(target=relay, args=(devices, counts), daemon=True).start()
     bench.join(sites, "10.77.0.1", prefix)
-    print(
-        f"40 ms round trips, 0.5% loss each way: {summary(bench.serve('run', (), f'{prefix}hub'))}"
-    )
+    metrics = bench.serve("run", (), f"{prefix}hub")
+    print(f"{2000 * DELAY:g} ms round trips, packets {dict(counts)}: {summary(metrics)}")
+
+
+def open_tunnel(namespace: str) -> int:
+    """Moves the calling thread into the namespace for good."""
+    with Path("/run/netns", namespace).open() as handle:
+        if ctypes.CDLL(None).setns(handle.fileno(), 0):
+            raise OSError(f"Cannot enter {namespace}.")
+    device = os.open("/dev/net/tun", os.O_RDWR)
+    set_interface, bare_ip_packets = 0x400454CA, 0x1001
+    fcntl.ioctl(device, set_interface, struct.pack("16sH22x", b"wire", bare_ip_packets))
+    return device
+
+
+def relay(devices: dict[int, int], counts: Counter[str]) -> None:
+    """Delay and drop packets, as netem would; not every kernel has that."""
+    queue: deque[tuple[float, int, bytes]] = deque()
+    while True:
+        wait = max(queue[0][0] - time.monotonic(), 0) if queue else None
+        for device in select.select(list(devices.values()), [], [], wait)[0]:
+            packet = os.read(device, 2048)
+            if packet[0] >> 4 == 4 and (target := devices.get(packet[19])):
+                counts["dropped" if (is_lost := random.random() < LOSS) else "carried"] += 1
+                if not is_lost:
+                    queue.append((time.monotonic() + DELAY, target, packet))
+        while queue and queue[0][0] <= time.monotonic():
+            os.write(*queue.popleft()[1:])
 
 
 def trivial_round(bench: Bench, _: None) -> None:

@@ -140,7 +140,9 @@ def test_nothing_is_unmasked_over_too_few_people(toy):
 def test_a_lost_quorum_stops_the_run_and_names_the_sites(toy, masked):
     federation = toy(masked=masked)
     federation.away = {"s0", "s1"}
-    with pytest.raises(FedflockError, match=r"1 of the 2 sites .*s0 was not.*s1 was not.*--resume"):
+    with pytest.raises(
+        FedflockError, match=r"1 of the 2 sites .*s0 was away.*s1 was away.*--resume"
+    ):
         federation.carrier().total(step())
 
 

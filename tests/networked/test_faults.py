@@ -20,7 +20,7 @@ def test_a_killed_site_is_named_and_the_run_goes_on(deployment, tmp_path):
     metrics = deployment.serve(tmp_path / "run", settings)
 
     assert dying.wait() == -signal.SIGKILL
-    assert absences(metrics) == {("c", "missed the deadline"), ("c", "was not connected")}
+    assert absences(metrics) == {("c", "missed the deadline"), ("c", "was away")}
     assert metrics.samples == 120
     assert metrics.accuracy > 0.9
     assert "missed the deadline" in (tmp_path / "run" / "report.html").read_text()
@@ -75,7 +75,7 @@ def test_a_site_revoked_during_a_run_is_out_at_once(deployment, tmp_path):
         assert revoked.wait(PATIENCE) == 1
 
     assert "has revoked this site's key" in deployment.log("c")
-    assert absences(run.result()) == {("c", "was not connected")}
+    assert absences(run.result()) == {("c", "was away")}
 
 
 def test_sites_that_never_come_are_named(deployment, tmp_path):

@@ -2,6 +2,8 @@
 
 import re
 import ssl
+import subprocess
+import sys
 import tomllib
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -55,6 +57,15 @@ def test_only_one_module_uses_flowers_private_api():
         if set(re.findall(r"(?:from|import) (flwr[\w.]*)", path.read_text())) - public
     }
     assert users == {"internals.py"}
+
+
+def test_flower_imports_as_usual_after_a_node_has_taken_only_its_messages():
+    program = (
+        "import sys, fedflock.federation.flower.node; assert 'grpc' not in sys.modules;"
+        "import flwr; print(flwr.__version__, flwr.app.Message.__name__)"
+    )
+    output = subprocess.check_output([sys.executable, "-c", program], text=True)
+    assert output.split() == [version("flwr"), "Message"]
 
 
 def test_chunks_are_flowers_own_objects():

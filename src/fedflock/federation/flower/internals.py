@@ -5,33 +5,55 @@ it assumes. A parcel is one Flower message. Its header and a small body ride in 
 which saves six calls an exchange; a large body goes as Flower's chunk objects.
 """
 
+import gc
 import hashlib
+import importlib.util
 import logging
 import secrets
 import ssl
+import sys
 import time
 from base64 import b64encode
 from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, cast
 
 import httpx
-from cryptography.hazmat.primitives.asymmetric.ec import EllipticCurvePrivateKey
-from flwr.app import ConfigRecord, Message, Metadata, RecordDict
-from flwr.common import constant
-from flwr.common.serde import message_from_proto, message_to_proto
-from flwr.proto import fleet_pb2, heartbeat_pb2, message_pb2, node_pb2
-from flwr.supercore import constant as core_constant
-from flwr.supercore.primitives.asymmetric import public_key_to_bytes, sign_message
-from flwr.supernode.fleet_http_client import FleetHttpClient
+from cryptography.hazmat.primitives import hashes
+from cryptography.hazmat.primitives.asymmetric.ec import ECDSA, EllipticCurvePrivateKey
+from google.protobuf.message import DecodeError
 
+from fedflock.federation.parties.keys import public_pem
 from fedflock.federation.remote.parcels import Buffer, Parcel
 
 if TYPE_CHECKING:
     from starlette.types import ASGIApp, Receive, Scope, Send
 
-CHUNK_BYTES = 2**22
-KEY_HEADER: str = core_constant.FLEET_HTTP_PUBLIC_KEY_HEADER
+
+@contextmanager
+def _without_the_rest_of_flower() -> Iterator[None]:
+    """`import flwr` loads both apps' runtimes and gRPC: 15 MB that a node never uses.
+
+    A later `import flwr` runs as usual.
+    """
+    if "flwr" in sys.modules or not (spec := importlib.util.find_spec("flwr")):
+        yield
+        return
+    sys.modules["flwr"] = importlib.util.module_from_spec(spec)
+    try:
+        yield
+    finally:
+        del sys.modules["flwr"]
+
+
+with _without_the_rest_of_flower():
+    from flwr.proto import fleet_pb2, heartbeat_pb2, message_pb2, node_pb2
+
+CHUNK_BYTES = 2**21
+KEY_HEADER = "flwr-public-key"
+HEARTBEAT_SECONDS = 10
+"""The shortest that Flower allows. A node counts as gone after twice this long without one."""
 NODE_PATHS = frozenset(
     f"/v1/fleet/{call}"
     for call in (
@@ -40,10 +62,8 @@ NODE_PATHS = frozenset(
     )
 )
 """All that a node needs: neither registration nor fetching an app's code is among them."""
-HEARTBEAT_SECONDS: float = constant.HEARTBEAT_MIN_INTERVAL
-"""A node counts as gone after twice this long without one."""
+BROKEN = (httpx.HTTPError, DecodeError, ValueError)
 
-_INLINE_BYTES = 2**21
 _TTL_SECONDS = 43_200
 _CALL_SECONDS = 120
 
@@ -52,21 +72,18 @@ class Delivery(NamedTuple):
     """A letter at a node, and what its reply must quote."""
 
     parcel: Parcel
-    metadata: Metadata
+    metadata: message_pb2.Metadata
 
 
 class Fleet:
-    """A node's end. Failures are httpx's own errors."""
+    """A node's end. It fails with one of `BROKEN`."""
 
     def __init__(
         self, address: str, tls: ssl.SSLContext, key: EllipticCurvePrivateKey, *, use_proxy: bool
     ) -> None:
-        self._key, self._public = key, public_key_to_bytes(key.public_key())
-        self._client = FleetHttpClient(f"https://{address}", verify=tls)
-        # Flower's own HTTP client follows redirects, and its signing imports a web server.
-        self._client._client.close()
-        self._client._client = httpx.Client(
-            verify=tls, auth=self._sign, timeout=_CALL_SECONDS, trust_env=use_proxy
+        self._key, self._public = key, public_pem(key.public_key())
+        self._client = httpx.Client(
+            base_url=f"https://{address}/v1/fleet/", verify=tls, trust_env=use_proxy
         )
         self._node = node_pb2.Node()
 
@@ -77,67 +94,84 @@ class Fleet:
         request = fleet_pb2.ActivateNodeRequest(
             public_key=self._public, heartbeat_interval=HEARTBEAT_SECONDS
         )
-        self._node = node_pb2.Node(node_id=self._client.ActivateNode(request).node_id)
+        response = fleet_pb2.ActivateNodeResponse.FromString(self._call("activate-node", request))
+        self._node = node_pb2.Node(node_id=response.node_id)
 
     def deactivate(self) -> None:
-        self._client._client.timeout = httpx.Timeout(2)
-        self._client.DeactivateNode(fleet_pb2.DeactivateNodeRequest(node_id=self._node.node_id))
+        request = fleet_pb2.DeactivateNodeRequest(node_id=self._node.node_id)
+        self._call("deactivate-node", request, seconds=2)
 
     def heartbeat(self) -> None:
-        self._client.SendNodeHeartbeat(
-            heartbeat_pb2.SendNodeHeartbeatRequest(
-                node=self._node, heartbeat_interval=HEARTBEAT_SECONDS
-            )
+        request = heartbeat_pb2.SendNodeHeartbeatRequest(
+            node=self._node, heartbeat_interval=HEARTBEAT_SECONDS
         )
+        self._call("send-node-heartbeat", request, seconds=HEARTBEAT_SECONDS)
 
     def pull(self, most_bytes: int) -> Delivery | None:
-        """The next letter. One whose body is withdrawn or too large comes without it."""
-        response = self._client.PullMessages(fleet_pb2.PullMessagesRequest(node=self._node))
+        """The next letter. One whose body is too large comes without it."""
+        response = fleet_pb2.PullMessagesResponse.FromString(
+            self._call("pull-messages", fleet_pb2.PullMessagesRequest(node=self._node))
+        )
         if not response.messages_list:
             return None
-        message = message_from_proto(response.messages_list[0])
-        parcel, chunks = _inline_parcel(message), response.message_object_trees[0].children
+        message, chunks = response.messages_list[0], response.message_object_trees[0].children
+        parcel = _inline_parcel(message)
         if chunks and len(chunks) * CHUNK_BYTES <= most_bytes:
             body = bytearray()
             for chunk in chunks:
                 request = message_pb2.PullObjectRequest(
                     node=self._node, run_id=message.metadata.run_id, object_id=chunk.object_id
                 )
-                body += _body_of(self._client.PullObject(request).object_content)
+                found = message_pb2.PullObjectResponse.FromString(
+                    self._call("pull-object", request)
+                )
+                if not found.object_available:  # The round has ended without this node.
+                    return None
+                body += _body_of(found.object_content)
             parcel = Parcel(parcel.header, body)
         return Delivery(parcel, message.metadata)
 
-    def push(self, parcel: Parcel, letter: Metadata) -> None:
+    def push(self, parcel: Parcel, letter: message_pb2.Metadata) -> None:
         """Can be repeated after a broken connection: it then sends only what is missing."""
-        metadata = _metadata(letter.run_id, letter.dst_node_id, letter.src_node_id, letter)
-        message, chunks = _message(parcel, metadata), _chunks(parcel.body)
-        tree = _tree(message, chunks)
-        response = self._client.PushMessages(
-            fleet_pb2.PushMessagesRequest(
-                node=self._node,
-                messages_list=[message_to_proto(message)],
-                message_object_trees=[tree],
-            )
+        metadata = message_pb2.Metadata()
+        metadata.CopyFrom(letter)  # With the letter's times, so the two clocks need not agree.
+        metadata.src_node_id, metadata.dst_node_id = letter.dst_node_id, letter.src_node_id
+        metadata.reply_to_message_id = letter.message_id
+        metadata.message_id = hashlib.sha256(letter.message_id.encode()).hexdigest()
+        chunks = _chunks(parcel.body)
+        request = fleet_pb2.PushMessagesRequest(
+            node=self._node,
+            messages_list=[_message(parcel, metadata)],
+            message_object_trees=[_tree(metadata.message_id, chunks)],
         )
+        response = fleet_pb2.PushMessagesResponse.FromString(self._call("push-messages", request))
         for name, chunk in dict(chunks).items():
             if name in response.objects_to_push:
-                self._client.PushObject(
-                    message_pb2.PushObjectRequest(
-                        node=self._node,
-                        run_id=letter.run_id,
-                        session_id=response.session_id,
-                        object_id=name,
-                        object_content=_head(chunk) + chunk,
-                    )
+                upload = message_pb2.PushObjectRequest(
+                    node=self._node,
+                    run_id=letter.run_id,
+                    session_id=response.session_id,
+                    object_id=name,
+                    object_content=_head(chunk) + chunk,
                 )
+                self._call("push-object", upload)
 
-    def _sign(self, request: httpx.Request) -> httpx.Request:
+    def _call(self, name: str, request: Any, seconds: float = _CALL_SECONDS) -> bytes:
         timestamp = datetime.now(UTC).isoformat()
-        signature = sign_message(self._key, timestamp.encode())
-        request.headers[KEY_HEADER] = b64encode(self._public).decode()
-        request.headers[constant.TIMESTAMP_HEADER] = timestamp
-        request.headers[core_constant.FLEET_HTTP_SIGNATURE_HEADER] = b64encode(signature).decode()
-        return request
+        signature = self._key.sign(timestamp.encode(), ECDSA(hashes.SHA256()))
+        headers = {
+            "content-type": "application/protobuf",
+            KEY_HEADER: b64encode(self._public).decode(),
+            "flwr-timestamp": timestamp,
+            "flwr-signature": b64encode(signature).decode(),
+        }
+        response = self._client.post(
+            name, content=request.SerializeToString(), headers=headers, timeout=seconds
+        )
+        content = response.raise_for_status().content
+        del response
+        gc.collect(1)  # httpx leaves both bodies in a reference cycle.
+        return content
 
 
 class Desk(Protocol):
@@ -154,7 +188,9 @@ class Link:
     """The SuperLink's state, held in memory, and its Fleet API. No other API is mounted."""
 
     def __init__(self) -> None:
+        from flwr.common import constant
         from flwr.server.superlink.linkstate import InMemoryLinkState
+        from flwr.supercore import constant as core_constant
         from flwr.superlink import config_loader
 
         logging.getLogger("flwr").setLevel(logging.CRITICAL)
@@ -162,6 +198,7 @@ class Link:
             core_constant.FLWR_IN_MEMORY_DB_NAME, config_loader.get_federation_manager()
         )
         self._state = state = cast(InMemoryLinkState, self._factory.state())
+        self._owner, self._own_id = constant.NOOP_FLWR_AID, constant.SUPERLINK_NODE_ID
         self._run = state.create_run(
             fab_id=None,
             fab_version=None,
@@ -169,7 +206,7 @@ class Link:
             override_config={},
             federation_id=core_constant.NOOP_FEDERATION_ID,
             federation_config=None,
-            flwr_aid=constant.NOOP_FLWR_AID,
+            flwr_aid=self._owner,
             primary_task_type=core_constant.TaskType.SERVER_APP,
         )
         task = cast(int, state.get_run_info(run_ids=[self._run])[0].primary_task_id)
@@ -213,27 +250,37 @@ class Link:
         return api
 
     def register(self, key: bytes) -> int:
-        return self._state.create_node(constant.NOOP_FLWR_AID, "", key, HEARTBEAT_SECONDS)
+        return self._state.create_node(self._owner, "", key, HEARTBEAT_SECONDS)
 
     def unregister(self, node: int) -> None:
-        self._state.delete_node(constant.NOOP_FLWR_AID, node)
+        self._state.delete_node(self._owner, node)
 
     def online(self) -> set[int]:
         return self._state.get_nodes(self._run)
 
     def post(self, parcels: dict[int, Parcel]) -> dict[int, str]:
         """Each node's letter id. A body that parcels share is stored once."""
+        from flwr.common.serde import message_from_proto
+
         letters, store = {}, self._state.object_store
         bodies = {id(parcel.body): parcel.body for parcel in parcels.values()}
         chunks = {key: _chunks(body) for key, body in bodies.items()}
         for node, parcel in parcels.items():
-            message = _message(parcel, _metadata(self._run, constant.SUPERLINK_NODE_ID, node))
-            missing = store.preregister(self._run, _tree(message, chunks[id(parcel.body)]))
+            letters[node] = letter = secrets.token_hex(32)
+            missing = store.preregister(self._run, _tree(letter, chunks[id(parcel.body)]))
             for name, chunk in chunks[id(parcel.body)]:
                 if name in missing:
                     store.put(name, _head(chunk) + chunk)
-            self._state.store_message_ins(message)
-            letters[node] = message.metadata.message_id
+            metadata = message_pb2.Metadata(
+                run_id=self._run,
+                message_id=letter,
+                src_node_id=self._own_id,
+                dst_node_id=node,
+                created_at=time.time(),
+                ttl=_TTL_SECONDS,
+                message_type="query",
+            )
+            self._state.store_message_ins(message_from_proto(_message(parcel, metadata)))
         return letters
 
     def redeliver(self, letter: str) -> bool:
@@ -247,6 +294,7 @@ class Link:
 
     def reply_to(self, letter: str) -> Parcel | None:
         """Once it is whole. Raises ValueError if it is not a parcel."""
+        from flwr.common.serde import message_to_proto
         from flwr.supercore.object_store import NoObjectInStoreError
 
         state = self._state
@@ -263,7 +311,7 @@ class Link:
         contents = [state.object_store.get(chunk.object_id) or b"" for chunk in tree.children]
         if not all(contents):
             return None
-        parcel = _inline_parcel(reply)
+        parcel = _inline_parcel(message_to_proto(reply))
         return Parcel(parcel.header, bytearray().join(map(_body_of, contents)) or parcel.body)
 
     def withdraw(self, letter: str) -> None:
@@ -305,34 +353,20 @@ class Link:
         return True
 
 
-def _metadata(run: int, source: int, target: int, letter: Metadata | None = None) -> Metadata:
-    """A reply takes its times from its letter, so that the two clocks need not agree."""
-    quoted = letter.message_id if letter else ""
-    return Metadata(
-        run_id=run,
-        message_id=hashlib.sha256(quoted.encode()).hexdigest() if letter else secrets.token_hex(32),
-        src_node_id=source,
-        dst_node_id=target,
-        reply_to_message_id=quoted,
-        group_id="",
-        created_at=letter.created_at if letter else time.time(),
-        ttl=_TTL_SECONDS,
-        message_type="query",
-    )
+def _message(parcel: Parcel, metadata: message_pb2.Metadata) -> message_pb2.Message:
+    message = message_pb2.Message(metadata=metadata)
+    record = message.content.items.add(key="parcel").config_record
+    record.items.add(key="header").value.bytes = parcel.header
+    is_small = len(parcel.body) <= CHUNK_BYTES
+    record.items.add(key="body").value.bytes = bytes(parcel.body) if is_small else b""
+    return message
 
 
-def _message(parcel: Parcel, metadata: Metadata) -> Message:
-    body = bytes(parcel.body) if len(parcel.body) <= _INLINE_BYTES else b""
-    content = RecordDict({"parcel": ConfigRecord({"header": parcel.header, "body": body})})
-    return cast(Message, cast(Any, Message)(metadata=metadata, content=content))
-
-
-def _inline_parcel(message: Message) -> Parcel:
-    record = message.content.config_records.get("parcel") if message.has_content() else None
-    header, body = (record.get("header"), record.get("body")) if record else (None, None)
-    if not isinstance(header, bytes) or not isinstance(body, bytes):
+def _inline_parcel(message: message_pb2.Message) -> Parcel:
+    items = [item for record in message.content.items for item in record.config_record.items]
+    if [item.key for item in items] != ["header", "body"]:
         raise ValueError("The message holds no parcel.")
-    return Parcel(header, body)
+    return Parcel(*(item.value.bytes for item in items))
 
 
 def _chunks(body: Buffer) -> list[tuple[str, memoryview]]:
@@ -345,17 +379,17 @@ def _chunks(body: Buffer) -> list[tuple[str, memoryview]]:
             digest.update(chunk)
             yield digest.hexdigest(), chunk
 
-    return list(named()) if len(body) > _INLINE_BYTES else []
+    return list(named()) if len(body) > CHUNK_BYTES else []
 
 
 def _head(chunk: memoryview) -> bytes:
-    return b"ArrayChunk  %d" % len(chunk) + core_constant.HEAD_BODY_DIVIDER
+    return b"ArrayChunk  %d\0" % len(chunk)
 
 
 def _body_of(content: bytes) -> memoryview:
-    return memoryview(content)[content.find(core_constant.HEAD_BODY_DIVIDER) + 1 :]
+    return memoryview(content)[content.find(b"\0") + 1 :]
 
 
-def _tree(message: Message, chunks: list[tuple[str, memoryview]]) -> message_pb2.ObjectTree:
+def _tree(root: str, chunks: list[tuple[str, memoryview]]) -> message_pb2.ObjectTree:
     children = [message_pb2.ObjectTree(object_id=name) for name, _ in chunks]
-    return message_pb2.ObjectTree(object_id=message.metadata.message_id, children=children)
+    return message_pb2.ObjectTree(object_id=root, children=children)

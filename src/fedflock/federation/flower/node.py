@@ -13,7 +13,7 @@ from http import HTTPStatus
 import httpx
 
 from fedflock.errors import FedflockError
-from fedflock.federation.flower.internals import HEARTBEAT_SECONDS, Fleet
+from fedflock.federation.flower.internals import BROKEN, HEARTBEAT_SECONDS, Fleet
 from fedflock.federation.parties.address import Address
 from fedflock.federation.parties.folders import SiteFolder
 from fedflock.federation.remote.parcels import Parcel
@@ -62,7 +62,7 @@ class Node:
                         continue
                     self._raise_if_refused(error.response)
                     pause = self._lose_connection(pause)
-                except (httpx.HTTPError, ValueError) as error:
+                except BROKEN as error:
                     self._raise_if_untrusted(error)
                     pause = self._lose_connection(pause)
 
@@ -109,7 +109,7 @@ class Node:
         def beat() -> None:
             while not stop.wait(HEARTBEAT_SECONDS / 3):
                 if self._is_connected:
-                    with suppress(httpx.HTTPError, RuntimeError, ValueError):
+                    with suppress(httpx.HTTPError, RuntimeError):  # The latter once closed.
                         fleet.heartbeat()
 
         threading.Thread(target=beat, name="heartbeat", daemon=True).start()

@@ -29,7 +29,10 @@ class Inquiry:
 
 
 class Attempt:
-    """Afterwards, each site asked is among the `survivors` or has an entry in `faults`."""
+    """Afterwards, each site asked is among the `survivors` or has an entry in `faults`.
+
+    It is in both if its reply counted, but it then failed to help with unmasking.
+    """
 
     def __init__(self, post: Post, terms: Terms, inquiry: Inquiry, sites: Sequence[str]) -> None:
         self._post, self._terms, self._inquiry = post, terms, inquiry
@@ -96,7 +99,6 @@ class Attempt:
             raise self._spoiled("sent values whose masks do not cancel") from None
         if fault := self._fault_in(total, self.survivors):
             raise self._spoiled(letters.REASONS[fault])
-        self.faults = {s: why for s, why in self.faults.items() if s not in self.survivors}
         return total
 
     def _collect_seeds(self, boxes: dict[str, dict[str, str]]) -> dict[str, letters.Seeds]:

@@ -112,7 +112,7 @@ class RemoteFederation(Federation):
             if isinstance(reply, Refused):
                 faults[site] = reply.reason
         for site, fault in faults.items():
-            self._journal.note_absence(site, f"kept no model, as it {REASONS[fault]}")
+            self._journal.note(site, f"kept no model, as it {REASONS[fault]}")
 
     def account(self) -> Account:
         terms, spent = self._terms, None
@@ -155,9 +155,7 @@ class RemoteFederation(Federation):
         cap = self._settings.weight_cap * statistics.median_low([n for n in sizes if n] or [0])
         for site, reply in replies.items():
             if cap_weight(reply, cap):
-                self._journal.note_absence(site, "had its weight cut by federation.weight_cap")
-            else:
-                self._journal.note_presence(site)
+                self._journal.note(site, "had its weight cut by federation.weight_cap")
         return replies
 
     def _sum_masked(self, inquiry: Inquiry, asked: list[str]) -> Arrays:
@@ -183,8 +181,6 @@ class RemoteFederation(Federation):
             return True
 
         total = self._persist(inquiry, asked, lack, lambda attempt: attempt.masked(may_unmask))
-        for site in survivors:
-            journal.note_presence(site)
         return self._repaired(inquiry, total, survivors)
 
     def _persist(
@@ -215,6 +211,8 @@ class RemoteFederation(Federation):
             result = hear(attempt)
             for site, fault in attempt.faults.items():
                 self._journal.note_absence(site, REASONS[fault])
+            for site in set(attempt.survivors) - attempt.faults.keys():
+                self._journal.note_presence(site)
             if result is not None:
                 return result
             if "not-finite" in attempt.faults.values() and "weights" in inquiry.request.arrays:

@@ -27,21 +27,30 @@ class Journal:
         self._partial: dict[str, list[str]] = facts.get("partial", {})
         self._releases = Counter({int(c): n for c, n in facts.get("releases", {}).items()})
         self._whole: dict[str, list[str]] = {}
-        self._away: dict[str, str] = {}
+        self._away: set[str] = set()
         self._lock = threading.RLock()
         self._save()
 
-    def note_absence(self, site: str, reason: str) -> None:
+    def note(self, site: str, event: str) -> None:
+        """Counted for the report, and said the first time."""
         with self._lock:
-            if self._away.get(site) != reason:
-                self._progress.say(f"Site {site} {reason}.")
-            self._away[site] = reason
-            self._absences[site, reason] += 1
+            if not self._absences[site, event]:
+                self._progress.say(f"Site {site} {event}.")
+            self._absences[site, event] += 1
             self._save()
+
+    def note_absence(self, site: str, reason: str) -> None:
+        """Also said whenever it takes a site out of a run that it was part of."""
+        with self._lock:
+            if site not in self._away and self._absences[site, reason]:
+                self._progress.say(f"Site {site} {reason}.")
+            self._away.add(site)
+            self.note(site, reason)
 
     def note_presence(self, site: str) -> None:
         with self._lock:
-            if self._away.pop(site, None):
+            if site in self._away:
+                self._away.remove(site)
                 self._progress.say(f"Site {site} is back.")
 
     def absences(self) -> list[Absence]:

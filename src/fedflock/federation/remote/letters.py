@@ -29,7 +29,7 @@ Layout = tuple[tuple[str, Literal["int64", "float32", "float64"], tuple[NonNegat
 
 REASONS = {
     "late": "missed the deadline",
-    "gone": "was not connected",
+    "gone": "was away",
     "oversized": "sent a reply above federation.reply_megabytes",
     "garbled": "sent a reply that could not be read",
     "shapes": "sent arrays of the wrong shapes",

@@ -75,8 +75,7 @@ def check_policies(settings: Settings, policies: Mapping[str, Policy]) -> None:
 
 def fit_to_sites(settings: Settings, data: Overview) -> Settings:
     """Decide the settings. Under differential privacy, the defaults ask for few totals."""
-    real = {"sites": data.sites, "partition.method": "given", "partition.divide": "auto"}
-    settings = with_values(settings, real)
+    settings = with_values(settings, {"sites": data.sites})
     usual, given = decide(settings, data), given_values(settings)
     if settings.privacy.epsilon == "none":
         return usual

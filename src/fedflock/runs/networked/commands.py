@@ -1,8 +1,6 @@
 """`serve` and `join`. Each imports only its own side, as a site has little memory to spare."""
 
-import ctypes
 import os
-import platform
 import time
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -107,21 +105,14 @@ def join(
         quiet: Print nothing on standard error.
     """
     from fedflock.federation.flower.node import Node
+    from fedflock.runs.networked import footprint
     from fedflock.runs.networked.site import open_site
 
     home, progress = SiteFolder(Path(folder)), Progress(quiet=quiet)
-    _return_freed_memory()
+    footprint.keep_heap_small()
     node = Node(home, progress)
     options = {"data.layout": layout, "device": device}
     kept = None if out is None else Path(out)
     with home.held(), open_site(home, Path(data), set, options, kept, progress) as responder:
         node.run(responder.respond, lambda: responder.is_dismissed and not stay)
     progress.say(f"The run is finished. What left this site is listed in {home.audit_file}")
-
-
-def _return_freed_memory() -> None:
-    """Left alone, glibc keeps a heap for each thread, and holds on to ever larger blocks."""
-    if platform.libc_ver()[0] == "glibc":
-        mmap_threshold, arena_max = -3, -8
-        ctypes.CDLL(None).mallopt(mmap_threshold, 2**20)
-        ctypes.CDLL(None).mallopt(arena_max, 1)

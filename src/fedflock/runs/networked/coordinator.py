@@ -15,7 +15,7 @@ from fedflock.runs.metrics import Metrics
 from fedflock.runs.networked.agreement import check_mode, fewest_sites
 from fedflock.runs.networked.source import RemoteSites
 from fedflock.runs.start import load_start
-from fedflock.settings import Settings
+from fedflock.settings import Settings, with_values
 
 _FAREWELL_SECONDS = 5
 
@@ -28,6 +28,8 @@ class Coordinator:
     ) -> None:
         self._folder, self._progress = RunFolder(out), progress
         self._started, self._resume = started, resume
+        # A recipe may say how to simulate sites, and these are real.
+        asked = with_values(asked, {"partition.method": "given", "partition.divide": "auto"})
         self.settings = self._folder.settings_for(asked, resume=resume)
         self._start = None
         if not self._folder.is_finished:

@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from fedflock.data.splits import SplitPlan
+from fedflock.features.faces import FinderName
 from fedflock.federation.remote.letters import Size
 from fedflock.records import Auto, Record
 
@@ -22,6 +23,8 @@ class SiteData(Record):
     has_test: bool
     short_side: Size
     is_grey: bool
+    finder: FinderName
+    """The best face finder that the site has."""
 
 
 class Setup(Record):

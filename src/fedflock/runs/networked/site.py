@@ -14,12 +14,16 @@ from threadpoolctl import threadpool_limits
 from fedflock.arrays import Arrays
 from fedflock.data.splits import DROPPED, TEST, assign_cells
 from fedflock.errors import FedflockError, unknown_name
+from fedflock.features.faces import FinderName, best_finder, finder_at_hand
 from fedflock.federation.parties.folders import SiteFolder
 from fedflock.federation.privacy.noise import Bounded
 from fedflock.federation.privacy.policy import Policy
 from fedflock.federation.remote.letters import Census, Noise, Question, Refusal, Terms
 from fedflock.federation.remote.responder import Responder
 from fedflock.federation.seam import Request, Trained
+from fedflock.files import cache_folder
+from fedflock.learners.head.requests import SumFeatures
+from fedflock.learners.head.views import views
 from fedflock.learners.site import ImageSite
 from fedflock.progress import Progress
 from fedflock.records import unless_auto
@@ -27,6 +31,7 @@ from fedflock.runs.holdings import Holdings
 from fedflock.runs.inspection import inspection_of
 from fedflock.runs.networked import catalogue
 from fedflock.runs.networked.disclosure import disclosure
+from fedflock.runs.networked.footprint import release_heap
 from fedflock.runs.networked.personal import folder_for, keep_model
 from fedflock.runs.networked.private import answer_bounded
 from fedflock.runs.networked.setup import Setup, SiteData
@@ -36,6 +41,7 @@ from fedflock.threads import cores
 
 _MOST_FOLDS = 20
 _MOST_VIEWS = 8
+_TOO_SMALL_TO_CROP = 96
 
 
 class SiteImages:
@@ -54,7 +60,7 @@ class SiteImages:
         self._evaluates: bool
 
     def describe(self) -> dict[str, Any]:
-        overview = vars(self.holdings.overview)
+        overview = vars(self.holdings.overview) | {"finder": self._finder()}
         return {name: overview[name] for name in SiteData.model_fields}
 
     def prepare(self, terms: Terms, name: str) -> Census:
@@ -96,8 +102,12 @@ class SiteImages:
         return request
 
     def answer(self, request: Request) -> Arrays:
+        if isinstance(request, SumFeatures):  # First, so that no sums lie beside a backbone.
+            for view in views(request.taps[0], request.mirror, self._site.classes):
+                request.features(self._site, view)
         reply = request.answer(self._site)
         self.holdings.store.page_out()
+        release_heap()
         return reply
 
     def answer_bounded(self, request: Request, noise: Noise) -> Bounded:
@@ -111,6 +121,12 @@ class SiteImages:
             out = folder_for(self._out, self._run)
             choice = keep_model(out, self._site, tested, final, self._setup.labels, label_map)
             self._progress.say(f"{choice.summary()} See {out}")
+
+    def _finder(self) -> FinderName:
+        """A download is tried only by a site that has yet to fetch its other weights too."""
+        if self.holdings.overview.short_side <= _TOO_SMALL_TO_CROP:
+            return "cascade"
+        return finder_at_hand() if any(cache_folder().glob("backbone-*")) else best_finder()
 
 
 @contextmanager

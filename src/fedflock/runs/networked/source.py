@@ -58,7 +58,11 @@ class RemoteSites:
         facts = [(s, g.fingerprint, s in self._evaluating) for s, g in self._greetings.items()]
         self.fingerprint = hashlib.sha256(repr(facts).encode()).hexdigest()
         roles = {"federation.train": training, "federation.evaluate": self._evaluating}
-        self.settings = agreement.fit_to_sites(with_values(settings, roles), self.overview)
+        settings = with_values(settings, roles)
+        if settings.image.finder == "auto":  # Every site must crop alike.
+            has_yunet = all(data.finder == "yunet" for data in self._data.values())
+            settings = with_values(settings, {"image.finder": "yunet" if has_yunet else "cascade"})
+        self.settings = agreement.fit_to_sites(settings, self.overview)
         self._say_who()
 
     @contextmanager
