@@ -33,7 +33,7 @@ class GrowOwnTrees(_OwnForest):
         padded = {
             name: np.pad(values, [(0, spare), *[(0, 0)] * (values.ndim - 1)])
             for name, values in trees.pack().items()
-        }
+        } | {"/roots": trees.roots}
         counts = {"nodes": len(trees.features), "samples": len(site.rows_in(self.cells))}
         return padded | {name: np.array(count) for name, count in counts.items()}
 
