@@ -31,6 +31,7 @@ _TEXTS = (
 )
 # They fix a run's length or its machinery before any trial starts.
 _NOT_TUNABLE = ("rounds", "precision", "threads", "mirror", "pooled")
+_NETWORKED = {"federation", "privacy"}
 TABLES_USED = {
     "head": ("image", "head"),
     "network": ("image", "network", "server"),
@@ -103,6 +104,8 @@ def first_conflict(stored: Settings, asked: Settings, free: Iterable[str]) -> st
 def to_toml(settings: Settings) -> str:
     used = TABLES_USED.get(settings.learner)
     unused = used and {table for tables in TABLES_USED.values() for table in tables} - set(used)
+    if settings.model_dump(include=_NETWORKED) == Settings().model_dump(include=_NETWORKED):
+        unused = {*(unused or ()), *_NETWORKED}
     return tomli_w.dumps(settings.model_dump(exclude=unused or None))
 
 
