@@ -1,5 +1,8 @@
 import pytest
-from networked.harness import SITES, Deployment, write_sites
+from networked.harness import COLUMNS, SITES, Deployment, write_sites, write_tables
+from synthetic import as_options
+
+STANDING = ("--stay", "--set", "policy.inspected=true")
 
 
 @pytest.fixture(scope="session")
@@ -15,8 +18,17 @@ def deployment(tmp_path, site_data, untrained_backbones):
 
 @pytest.fixture(scope="module")
 def standing(tmp_path_factory, site_data, untrained_backbones):
-    """Three sites that stay from run to run, and allow inspection."""
+    """Three sites with images, which stay from run to run and allow inspection."""
     with Deployment(tmp_path_factory.mktemp("standing"), site_data) as deployment:
         for site in SITES:
-            deployment.join(site, "--stay", "--set", "policy.inspected=true")
+            deployment.join(site, *STANDING)
+        yield deployment
+
+
+@pytest.fixture(scope="module")
+def standing_tables(tmp_path_factory):
+    tables = write_tables(tmp_path_factory.mktemp("tables"))
+    with Deployment(tmp_path_factory.mktemp("standing"), tables) as deployment:
+        for site in SITES:
+            deployment.join(site, *STANDING, *as_options(COLUMNS), data=tables / f"{site}.csv")
         yield deployment

@@ -9,12 +9,14 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from synthetic import BACKBONES, COMMAND, HEAD, as_options, write_images
+from wearables import write_table
 
 import fedflock
 from fedflock.runs import networked
 
 SITES = ("a", "b", "c")
 ONE_BACKBONE = HEAD | {"head.backbones": BACKBONES[1:], "folds": 1, "search.method": "none"}
+COLUMNS = {"data.label_column": "Mood", "data.subject_column": "Who"}
 PATIENCE = 120
 """Seconds after which a test counts as hung."""
 
@@ -25,6 +27,16 @@ def write_sites(root, *, people=5, each=4):
         write_images(root / site, people=people, each=each, seed=seed)
         for folder in list((root / site).glob("*/p*")):
             folder.rename(folder.with_name(f"patient{site}{folder.name}"))
+    return root
+
+
+def write_tables(root):
+    """A table for each site, and `all.csv`, which names each row's site."""
+    rows = []
+    for seed, site in enumerate(SITES):
+        header, *own = write_table(root / f"{site}.csv", 5, seed=seed).read_text().splitlines()
+        rows += (f"{row},{site}" for row in own)
+    (root / "all.csv").write_text("\n".join([f"{header},Where", *rows]))
     return root
 
 

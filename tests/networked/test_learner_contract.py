@@ -7,12 +7,11 @@ from typing import get_args
 
 import numpy as np
 import pytest
-from networked.harness import ONE_BACKBONE, wait_until
+from networked.harness import COLUMNS, ONE_BACKBONE, wait_until
 from synthetic import HEAD, NETWORK
 
 import fedflock
 import fedflock.learners
-from fedflock.features.preprocessing import load_image
 from fedflock.federation.seam import Request
 from fedflock.runs.networked.catalogue import REQUESTS
 from fedflock.runs.networked.personal import ADAPTERS
@@ -20,13 +19,19 @@ from fedflock.settings import Settings
 
 # Rounding grows with every step of training, and fastest in half precision.
 STEADY = {"network.threads": 1, "network.precision": "float32", "network.optimiser": "sgd"}
-LEARNERS = {"head": HEAD | {"folds": 3}, "network": NETWORK | STEADY}
+LEARNERS = {
+    "head": HEAD | {"folds": 3},
+    "network": NETWORK | STEADY,
+    "forest": {"forest.trees": 8, "forest.depth": 3, "folds": 3, "search.method": "none"},
+}
+MODES = ("masked", "inspected")
 SHORT_NETWORK = LEARNERS["network"] | {"search.method": "none", "alone": 0}
 
 
-def probabilities(run, data):
-    model = fedflock.load(run)
-    return np.array([model(load_image(str(p))).probabilities for p in sorted(data.rglob("0.png"))])
+def predictions(run, data):
+    paths = [data / "all.csv"] if (data / "all.csv").exists() else sorted(data.rglob("0.png"))
+    rows = fedflock.predict(run, paths, quiet=True)
+    return [row.label for row in rows], np.array([row.confidence for row in rows])
 
 
 def test_the_contract_covers_every_learner():
@@ -53,24 +58,31 @@ def test_sites_know_every_request_of_every_learner():
     assert all({"cells", "cell"} & set(kind.model_fields) for kind in requests)
 
 
-@pytest.fixture(scope="module", params=LEARNERS)
-def local_run(request, tmp_path_factory, site_data, untrained_backbones):
-    run, settings = tmp_path_factory.mktemp("local"), LEARNERS[request.param]
-    layout = "{site}/{label}/{subject}/*"
-    return run, settings, fedflock.train(site_data, run, layout=layout, set=settings, quiet=True)
-
-
-@pytest.mark.parametrize("mode", ["masked", "inspected"])
-def test_real_sites_give_the_local_result(standing, local_run, mode, tmp_path):
-    local, settings, expected = local_run
-    metrics = standing.serve(tmp_path, settings | {"federation.mode": mode})
+@pytest.mark.parametrize(
+    ("learner", "more"),
+    [
+        *((learner, {"federation.mode": mode}) for learner in LEARNERS for mode in MODES),
+        ("forest", {"federation.mode": "inspected", "forest.pooled": True}),
+    ],
+    ids=lambda value: "-".join(map(str, value.values())) if isinstance(value, dict) else value,
+)
+def test_real_sites_give_the_local_result(request, learner, more, tmp_path):
+    settings, mode = LEARNERS[learner] | more, more["federation.mode"]
+    if learner == "forest":
+        sites = request.getfixturevalue("standing_tables")
+        data, reading = sites.data / "all.csv", COLUMNS | {"data.site_column": "Where"}
+    else:
+        sites = request.getfixturevalue("standing")
+        data, reading = sites.data, {"data.layout": "{site}/{label}/{subject}/*"}
+    expected = fedflock.train(data, tmp_path / "local", set=settings | reading, quiet=True)
+    metrics = sites.serve(tmp_path / "real", settings)
 
     assert metrics.confusion == expected.confusion
     assert metrics.search.chosen == expected.search.chosen
     assert metrics.log_loss == pytest.approx(expected.log_loss, abs=2e-3)
-    np.testing.assert_allclose(
-        probabilities(tmp_path, standing.data), probabilities(local, standing.data), atol=2e-3
-    )
+    real, local = (predictions(tmp_path / run, sites.data) for run in ("real", "local"))
+    assert real[0] == local[0]
+    np.testing.assert_allclose(real[1], local[1], atol=2e-3)
     assert metrics.sites == (expected.sites if mode == "inspected" else [])
     assert (metrics.federation.mode, metrics.federation.absences) == (mode, [])
     assert not metrics.unseen_people
@@ -91,18 +103,18 @@ def test_a_killed_coordinator_resumes_to_the_same_model(standing, tmp_path):
     assert models[0] == models[1]
 
 
-@pytest.mark.parametrize("settings", [ONE_BACKBONE, SHORT_NETWORK], ids=LEARNERS)
+@pytest.mark.parametrize("settings", [ONE_BACKBONE, SHORT_NETWORK], ids=["head", "network"])
 def test_noise_stays_within_its_budget_and_is_reported(standing, settings, tmp_path):
     metrics = standing.serve(tmp_path, settings | {"privacy.epsilon": 8, "folds": 3})
 
     spent = metrics.federation.privacy
     assert 4 < spent.epsilon <= 8
     assert f"ε = {spent.epsilon:.2f} of 8" in (tmp_path / "report.html").read_text()
-    assert np.isfinite(probabilities(tmp_path, standing.data)).all()
+    assert np.isfinite(predictions(tmp_path, standing.data)[1]).all()
     assert not list((tmp_path / "state").glob("trial-*"))
 
 
-@pytest.mark.parametrize("settings", [ONE_BACKBONE, SHORT_NETWORK], ids=LEARNERS)
+@pytest.mark.parametrize("settings", [ONE_BACKBONE, SHORT_NETWORK], ids=["head", "network"])
 def test_an_evaluation_site_is_tested_on_and_never_trained_on(standing, settings, tmp_path):
     before = len(standing.audit("c"))
     metrics = standing.serve(tmp_path, settings | {"federation.evaluate": "c"})

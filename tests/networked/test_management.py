@@ -117,6 +117,7 @@ def test_join_refuses_settings_that_are_wrong_or_not_its_own(folder, bars, setti
     [
         ({"set": {"server.aggregate": "median"}}, "server.aggregate needs single sites'"),
         ({"set": {"federation.compression": "top"}}, "federation.mode=inspected"),
+        ({"set": {"forest.pooled": True}}, "forest.pooled needs single sites'"),
         ({"recipe": "fed-hoer"}, "search.scope=site needs single sites'"),
         ({"set": {"federation.train": "a"}}, "needs 2 or more sites to train"),
         ({"set": {"federation.evaluate": "x"}}, "no admitted site called 'x'"),
@@ -140,5 +141,5 @@ def test_the_folders_cannot_be_mixed_up(folder, tmp_path, bars):
 
 
 def test_a_local_run_does_not_pretend_to_add_noise(bars, tmp_path):
-    with pytest.raises(FedflockError, match="Only real sites add privacy noise"):
+    with pytest.raises(FedflockError, match=r"privacy.epsilon is for real sites"):
         fedflock.train(bars, tmp_path / "run", set=NETWORK | {"privacy.epsilon": 1}, quiet=True)

@@ -1,4 +1,4 @@
-"""An image site's limits, its bounded answers, and its own model."""
+"""A site's limits, its bounded answers, and its own model."""
 
 import json
 import shutil
@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from networked.harness import ONE_BACKBONE, PATIENCE
 from synthetic import BACKBONES, NETWORK, SIZE, write_images
+from wearables import write_recordings
 
 import fedflock
 from fedflock import FedflockError
@@ -130,9 +131,9 @@ def test_nobody_moves_a_bounded_answer_by_more_than_its_bound(
     ids=["head", "network"],
 )
 def test_a_site_keeps_a_personal_model_only_where_it_tests_better(deployment, tmp_path, settings):
-    # This small site calls left what the others call up.
+    # This small site calls left what the others call right.
     contrary = write_images(tmp_path / "contrary", people=5, each=3, seed=7)
-    for old, new in (("left", "swap"), ("up", "left"), ("swap", "up")):
+    for old, new in (("left", "swap"), ("right", "left"), ("swap", "right")):
         shutil.move(contrary / old, contrary / new)
     sites = [
         deployment.join("a", "--out", tmp_path / "a"),
@@ -166,3 +167,26 @@ def test_sites_may_spell_labels_differently_or_lack_some(deployment, tmp_path):
         "up": 60,
     }
     assert metrics.accuracy > 0.9
+
+
+def test_a_site_with_signals_keeps_a_personal_forest(deployment, tmp_path):
+    # At site c, tension lowers what it raises elsewhere.
+    effects = {"a": 1, "b": 1, "c": -1}
+    for number, (site, effect) in enumerate(effects.items()):
+        data = write_recordings(tmp_path / f"{site}-data", 3, first=3 * number, effect=effect)
+        process = deployment.join(site, "--out", tmp_path / site, data=data)
+    settings = {"forest.trees": 8, "forest.depth": 2, "folds": 3, "search.method": "none"}
+    assert deployment.serve(tmp_path / "run", settings).data.task == "signals"
+    assert process.wait(PATIENCE) == 0
+
+    assert json.loads((tmp_path / "c" / "choice.json").read_text())["kept"] == "personal"
+    own, shared = (fedflock.evaluate(tmp_path / run, data).accuracy for run in ("c", "run"))
+    assert own > shared > 0.5
+
+
+def test_sites_with_different_kinds_of_data_are_named(deployment, tmp_path):
+    for site in "ab":
+        deployment.join(site)
+    deployment.join("c", data=write_recordings(tmp_path / "signals", 3))
+    with pytest.raises(FedflockError, match="b has images, c has signals"):
+        deployment.serve(tmp_path / "run", {})

@@ -91,10 +91,8 @@ def _measure(
     command: Command, settings: Settings, source: Source, federation: Federation, *, resumed: bool
 ) -> tuple[Metrics, bytes]:
     data, progress, plan = source.overview, command.progress, plan_split(settings, source.overview)
-    if settings.privacy.epsilon != "none" and not federation.account():
-        raise FedflockError(
-            "Only real sites add privacy noise: use serve, or drop privacy.epsilon."
-        )
+    if not federation.account():
+        _refuse_networked_settings(settings)
     counts = {
         cell: round(float(federation.total(CountSamples(cells=(cell,)))["labels"].sum()))
         for cell in possible_cells(plan)
@@ -166,6 +164,18 @@ def _measure(
         federation=federation.account(),
     )
     return metrics, model
+
+
+def _refuse_networked_settings(settings: Settings) -> None:
+    """Simulated sites would ignore them, and the figure would not be what it seems."""
+    promises = {
+        "privacy.epsilon": settings.privacy.epsilon != "none",
+        "federation.evaluate": bool(settings.federation.evaluate),
+        "federation.compression": settings.federation.compression != "none",
+    }
+    for key, is_set in promises.items():
+        if is_set:
+            raise FedflockError(f"{key} is for real sites: use serve, or drop it.")
 
 
 def _learner(job: Job) -> Learner:

@@ -30,7 +30,9 @@ def blank(layout: Layout, value: float = 0) -> Arrays:
 
 def fault_in(reply: Arrays, samples: int | None, bound: float) -> str | None:
     """`samples` is how many the reply can cover, unless its counts are noisy."""
-    for values in reply.values():
+    for name, values in reply.items():
+        if name.endswith("/thresholds"):  # Trees only compare with these, and never add them.
+            continue
         # NaN fails both comparisons.
         if values.size and not -bound < float(values.min()) <= float(values.max()) < bound:
             return "not-finite"

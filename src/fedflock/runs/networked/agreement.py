@@ -25,6 +25,7 @@ def check_mode(settings: Settings) -> None:
     needs_single_replies = {
         "server.aggregate": aggregates != {"mean"},
         "federation.compression": settings.federation.compression != "none",
+        "forest.pooled": settings.forest.pooled,
         "search.scope=site": settings.search.scope == "site",
     }
     for setting, is_set in needs_single_replies.items():

@@ -52,6 +52,11 @@ REQUESTS = {
     "Train": Kind("fedflock.learners.network.requests", trains=True),
     "MeasureStatistics": Kind("fedflock.learners.network.requests", trains=True),
     "Score": Kind("fedflock.learners.network.requests", trains=False),
+    "CountValues": Kind("fedflock.learners.forest.requests", trains=True),
+    "CountBins": Kind("fedflock.learners.forest.requests", trains=True),
+    "ScoreTrees": Kind("fedflock.learners.forest.requests", trains=False),
+    "GrowOwnTrees": Kind("fedflock.learners.forest.own", trains=True),
+    "ScoreOwnTrees": Kind("fedflock.learners.forest.own", trains=False),
 }
 
 

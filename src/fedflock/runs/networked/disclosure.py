@@ -1,32 +1,35 @@
 """What `join` tells a site's operator before it connects."""
 
+import textwrap
 from pathlib import Path
 
+from fedflock.data.overview import Overview
 from fedflock.federation.privacy.policy import Policy
 
+_WIDTH = 80
 
-def disclosure(policy: Policy, audit_file: Path) -> str:
-    sums = "label counts and test scores"
-    if policy.train:
-        sums = "label counts, sums of features, model updates and test scores"
-    lines = [
-        "What will leave this site:",
-        "  In the clear: its name, policy and label names; whether its images are grey and their",
-        "    typical size; and how many images and people it has, in all and in each fold.",
-        f"  Masked: {sums}. The coordinator can read",
-        f"    only their totals over at least {policy.min_sites} sites and {policy.min_people} "
-        "people; if it has this site only",
-        "    evaluate, then this site's own test scores.",
+
+def disclosure(policy: Policy, data: Overview, audit_file: Path) -> str:
+    form, learnt = "its channel or column names", "histograms of features"
+    if data.task == "images":
+        form = "its images' typical size, and whether they are grey"
+        learnt = "sums of features, model updates"
+    sums = f"label counts{f', {learnt}' * policy.train} and test scores"
+    points = [
+        f"In the clear: its name, policy and label names; {form}; and how many {data.noun}s and "
+        "people it has, in all and in each fold.",
+        f"Masked: {sums}. The coordinator can read only their totals over at least "
+        f"{policy.min_sites} sites and {policy.min_people} people; or, if it has this site only "
+        "evaluate, this site's own label counts and test scores.",
     ]
     if policy.inspected:
-        lines += [
-            "  UNMASKED, if the coordinator asks, as policy.inspected allows: the same values from",
-            "    this site alone, which may cover a single person.",
-        ]
+        points.append(
+            "UNMASKED, if the coordinator asks, as policy.inspected allows: the same values from "
+            "this site alone, which may cover a single person."
+        )
     if policy.epsilon != "none":
-        lines.append(f"  All with noise: no person spends more than epsilon {policy.epsilon:g}.")
-    lines += [
-        "  Never: images, file names, subject ids or error messages.",
-        f"Each reply is logged in {audit_file}",
-    ]
-    return "\n".join(lines)
+        points.append(f"Sums only with noise: nobody spends more than epsilon {policy.epsilon:g}.")
+    points.append(f"Never: {data.noun}s, file names, subject ids or error messages.")
+    wrapper = textwrap.TextWrapper(_WIDTH, initial_indent="  - ", subsequent_indent="    ")
+    lines = ["What will leave this site:", *map(wrapper.fill, points)]
+    return "\n".join([*lines, f"Each reply is logged in {audit_file}"])

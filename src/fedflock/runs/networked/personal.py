@@ -1,6 +1,6 @@
 """A model for one site: the federation's, or an adapted one where the site's own tests favour it.
 
-Each fold's model is adapted on the site's training images of that fold, and tested on its
+Each fold's model is adapted on the site's training samples of that fold, and tested on its
 held-out ones. All of it happens at the site, and nothing of it is sent.
 """
 
@@ -14,10 +14,10 @@ import numpy as np
 
 from fedflock.federation.seam import Request, Trained
 from fedflock.files import write_atomically
-from fedflock.inference.cards import CARD_KEY, ModelCard
 from fedflock.inference.model import MODEL_FILE
-from fedflock.learners.site import ImageSite
+from fedflock.learners.site import Site
 from fedflock.records import Record
+from fedflock.settings.schema import DataSettings
 
 if TYPE_CHECKING:
     import onnx
@@ -26,6 +26,7 @@ CHOICE_FILE = "choice.json"
 ADAPTERS = {
     "ScoreHeads": "fedflock.runs.networked.personal_heads",
     "Score": "fedflock.runs.networked.personal_network",
+    "ScoreTrees": "fedflock.runs.networked.personal_forest",
 }
 """By the request that scores a learner's models: a module that is an `Adapter`."""
 
@@ -34,7 +35,7 @@ class Adapter(Protocol):
     STRENGTHS: Sequence[float]
 
     def adapt(
-        self, score: Any, cells: tuple[int, ...], site: ImageSite, strength: float
+        self, score: Any, cells: tuple[int, ...], site: Site[Any], strength: float
     ) -> Request:
         """The same test, of the model after it has learnt from the site's `cells`."""
 
@@ -42,7 +43,7 @@ class Adapter(Protocol):
 
 
 class Choice(Record):
-    """Accuracies on the site's held-out images. Having guided the choice, they may flatter it."""
+    """Accuracies on the site's held-out samples. Having guided the choice, they may flatter it."""
 
     format: Literal[1] = 1
     kept: Literal["federated", "personal"]
@@ -52,7 +53,7 @@ class Choice(Record):
 
     def summary(self) -> str:
         return (
-            f"Kept the {self.kept} model: on {self.samples:,} held-out images of this site, "
+            f"Kept the {self.kept} model: on {self.samples:,} held-out samples of this site, "
             f"the federated one scored {self.federated:.1%} and the personal {self.personal:.1%}."
         )
 
@@ -66,13 +67,13 @@ def folder_for(out: Path, run: str) -> Path:
 
 def keep_model(
     out: Path,
-    site: ImageSite,
+    site: Site[Any],
     tested: Sequence[Trained],
     final: Trained,
     labels: list[str],
-    label_map: dict[str, str],
+    data: DataSettings,
 ) -> Choice:
-    import onnx
+    from fedflock.runs.export import with_card
 
     adapter = cast(Adapter, import_module(ADAPTERS[type(final.score).__name__]))
 
@@ -89,15 +90,14 @@ def keep_model(
     # The gain must pass its standard error, which is at most the root of both models' mistakes.
     is_better = right[best] - right[0] > math.sqrt(2 * samples - right[best] - right[0])
     graph = adapter.export(adapted(final, best if is_better else 0))
-    preprocessing = dict(final.score)["preprocessing"]
-    card = ModelCard(labels=labels, label_map=label_map, preprocessing=preprocessing)
-    onnx.helper.set_model_props(graph, {CARD_KEY: card.model_dump_json()})
+    fields = dict(final.score)
+    preprocessing = fields.get("preprocessing") or fields["vectoriser"]
     choice = Choice(
         kept="personal" if is_better else "federated",
         samples=samples,
         federated=right[0] / max(samples, 1),
         personal=right[best] / max(samples, 1),
     )
-    write_atomically(out / MODEL_FILE, graph.SerializeToString())
+    write_atomically(out / MODEL_FILE, with_card(graph, preprocessing, labels, data))
     write_atomically(out / CHOICE_FILE, choice.model_dump_json(indent=1).encode())
     return choice

@@ -1,9 +1,10 @@
-"""What a coordinator and its image sites tell each other before a run."""
+"""What a coordinator and its sites tell each other before a run."""
 
-from typing import Annotated, Literal
+from typing import Annotated
 
 from pydantic import Field
 
+from fedflock.data.catalogue import Task
 from fedflock.data.splits import SplitPlan
 from fedflock.features.faces import FinderName
 from fedflock.federation.remote.letters import Size
@@ -21,6 +22,9 @@ class SiteData(Record):
     people: Size
     has_validation: bool
     has_test: bool
+    task: Task
+    channels: tuple[Label, ...] = Field(max_length=10_000)
+    stage_seconds: Size
     short_side: Size
     is_grey: bool
     finder: FinderName
@@ -32,5 +36,5 @@ class Setup(Record):
     renames: dict[Label, Label]
     """From sites' own labels, where those are not the agreed ones."""
     plan: SplitPlan
-    learner: Literal["head", "network"]
+    learner: str = Field(max_length=20)
     threads: Annotated[int, Field(ge=1)] | Auto

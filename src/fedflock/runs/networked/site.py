@@ -1,4 +1,4 @@
-"""A site's images, as the holder behind its replies."""
+"""A site's samples, as the holder behind its replies."""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -12,9 +12,11 @@ from pydantic import ValidationError
 from threadpoolctl import threadpool_limits
 
 from fedflock.arrays import Arrays
+from fedflock.data.names import fold
 from fedflock.data.splits import DROPPED, TEST, assign_cells
 from fedflock.errors import FedflockError, unknown_name
 from fedflock.features.faces import FinderName, best_finder, finder_at_hand
+from fedflock.federation.parties.address import Address
 from fedflock.federation.parties.folders import SiteFolder
 from fedflock.federation.privacy.noise import Bounded
 from fedflock.federation.privacy.policy import Policy
@@ -24,7 +26,7 @@ from fedflock.federation.seam import Request, Trained
 from fedflock.files import cache_folder
 from fedflock.learners.head.requests import SumFeatures
 from fedflock.learners.head.views import views
-from fedflock.learners.site import ImageSite
+from fedflock.learners.site import Site
 from fedflock.progress import Progress
 from fedflock.records import unless_auto
 from fedflock.runs.holdings import Holdings
@@ -44,18 +46,25 @@ _MOST_VIEWS = 8
 _TOO_SMALL_TO_CROP = 96
 
 
-class SiteImages:
+class SiteSamples:
     def __init__(
-        self, data: Path, settings: Settings, policy: Policy, out: Path | None, progress: Progress
+        self,
+        data: Path,
+        settings: Settings,
+        policy: Policy,
+        out: Path | None,
+        progress: Progress,
+        *,
+        is_beside_coordinator: bool,
     ) -> None:
         if out:
             out.mkdir(mode=0o700, parents=True, exist_ok=True)
         self.holdings = Holdings(data, settings, progress, memory=0)
         self.fingerprint, self.keeps_model = self.holdings.fingerprint, out is not None
         self._settings, self._policy, self._out, self._progress = settings, policy, out, progress
-        self._run = ""
+        self._is_beside, self._run = is_beside_coordinator, ""
         self._views: set[object] = set()
-        self._site: ImageSite
+        self._site: Site[Any]
         self._setup: Setup
         self._evaluates: bool
 
@@ -71,7 +80,9 @@ class SiteImages:
             self._run, self._views = terms.run, set()
             self.holdings.store.forget()
         store, number = self.holdings.store, list(terms.members).index(name)
-        threads = min(unless_auto(setup.threads, cores()), cores())
+        # Sites that share a machine divide its cores as simulated ones do.
+        share = max(cores() // max(len(terms.members), 3), 1) if self._is_beside else cores()
+        threads = min(unless_auto(setup.threads, share), cores())
         settings = with_values(
             self._settings, {"learner": setup.learner, "network.threads": threads}
         )
@@ -117,9 +128,10 @@ class SiteImages:
         if self._out:
             # The model answers in the agreed labels, so `evaluate` needs both renamings.
             renames, own = self._setup.renames, self._settings.data.label_map
-            label_map = renames | {old: renames.get(new, new) for old, new in own.items()}
+            label_map = renames | {old: renames.get(fold(new), new) for old, new in own.items()}
+            data = self._settings.data.model_copy(update={"label_map": label_map})
             out = folder_for(self._out, self._run)
-            choice = keep_model(out, self._site, tested, final, self._setup.labels, label_map)
+            choice = keep_model(out, self._site, tested, final, self._setup.labels, data)
             self._progress.say(f"{choice.summary()} See {out}")
 
     def _finder(self) -> FinderName:
@@ -141,19 +153,20 @@ def open_site(
     announce: bool = True,
 ) -> Iterator[Responder]:
     """Read the data; and if asked to `announce`, say what it is and what will leave."""
-    terms, others = _split_off_policy(overrides)
-    policy, settings = _with_terms(folder.card().policy, terms), resolve(None, others, options)
+    card, (terms, others) = folder.card(), _split_off_policy(overrides)
+    policy, settings = _with_terms(card.policy, terms), resolve(None, others, options)
     for key in given_values(settings):
-        if not key.startswith(("data.layout", "data.label_map", "device")):
+        if not key.startswith(("data.", "device", "learner")) or key.endswith("_share"):
             raise FedflockError(f"{key} is the coordinator's to choose: give it to serve.")
-    images = SiteImages(data, settings, policy, out, progress)
+    is_beside = bool(card.address) and Address.parse(card.address).is_loopback
+    samples = SiteSamples(data, settings, policy, out, progress, is_beside_coordinator=is_beside)
     if announce:
-        inspection = inspection_of(images.holdings)
+        inspection = inspection_of(samples.holdings)
         for line in inspection.lines():
             progress.say(line)
         progress.skipped(inspection.skipped)
-        progress.say(disclosure(policy, folder.audit_file))
-    with Responder(folder, policy, images, progress) as responder, threadpool_limits(1, "blas"):
+        progress.say(disclosure(policy, samples.holdings.overview, folder.audit_file))
+    with Responder(folder, policy, samples, progress) as responder, threadpool_limits(1, "blas"):
         yield responder
 
 

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 import numpy as np
 from pydantic import ValidationError
 
+from fedflock.data.catalogue import NOUNS
 from fedflock.data.names import fold
 from fedflock.data.overview import Overview
 from fedflock.data.splits import SplitPlan
@@ -59,7 +60,9 @@ class RemoteSites:
         self.fingerprint = hashlib.sha256(repr(facts).encode()).hexdigest()
         roles = {"federation.train": training, "federation.evaluate": self._evaluating}
         settings = with_values(settings, roles)
-        if settings.image.finder == "auto":  # Every site must crop alike.
+        if (
+            self.overview.task == "images" and settings.image.finder == "auto"
+        ):  # Every site must crop alike.
             has_yunet = all(data.finder == "yunet" for data in self._data.values())
             settings = with_values(settings, {"image.finder": "yunet" if has_yunet else "cascade"})
         self.settings = agreement.fit_to_sites(settings, self.overview)
@@ -96,9 +99,13 @@ class RemoteSites:
                 f"The sites have {len(labels):,} labels between them, and the limit is "
                 f"{MAX_LABELS:,}: check their layouts."
             )
+        if len({site.task for site in sites}) > 1:
+            kinds = ", ".join(f"{site} has {data.task}" for site, data in self._data.items())
+            raise FedflockError(f"The sites hold different kinds of data ({kinds}): mend that.")
+        channels = list(dict.fromkeys(name for site in sites for name in site.channels))
         sides, samples = [site.short_side for site in sites], [site.samples for site in sites]
         return Overview(
-            reading=f"images held at {len(sites)} sites",
+            reading=f"{NOUNS[sites[0].task]}s held at {len(sites)} sites",
             labels=labels,
             samples=sum(samples),
             skipped=sum(site.skipped for site in sites),
@@ -111,17 +118,21 @@ class RemoteSites:
             short_side=int(np.quantile(sides, 0.5, weights=samples, method="inverted_cdf")),
             is_grey=all(site.is_grey for site in sites),
             shared_ids=False,
+            task=sites[0].task,
+            channels=tuple(channels if sites[0].task == "table" else sorted(channels)),
+            stage_seconds=min(site.stage_seconds for site in sites),
         )
 
     def _say_who(self) -> None:
         say, labels = self._progress.say, self.overview.labels
         say(f"Labels ({len(labels)}): {', '.join(labels)}")
         for site, data in self._data.items():
-            facts = [f"{data.samples:,} images"]
+            facts = [f"{data.samples:,} {self.overview.noun}s"]
             facts.append(f"{data.people:,} people" if data.people else "no subject ids")
             facts += ["evaluation only"] * (site in self._evaluating)
             own = {self._renames.get(label, label) for label in data.labels}
-            if lacking := [label for label in labels if label not in own]:
+            lacking = [label for label in labels if label not in own]
+            if lacking := lacking + sorted({*self.overview.channels} - {*data.channels}):
                 facts.append(f"lacks {', '.join(lacking[:10])}{', ...' * (len(lacking) > 10)}")
             say(f"Site {site}: {'; '.join(facts)}.")
 
