@@ -310,13 +310,13 @@ def many(bench: Bench, _: None) -> None:
 
 
 def privacy(bench: Bench, source: Path) -> None:
-    """Every third row of the table to each site. Without ids, each image counts as a person."""
+    """Half of the table, dealt to three sites. Without ids, each image counts as a person."""
     sites = list("abc")
     bench.data.mkdir()
     for start, site in enumerate(sites):
         with source.open(newline="") as whole, (bench.data / f"{site}.csv").open("w") as part:
             rows = csv.reader(whole)
-            csv.writer(part).writerows([next(rows), *islice(rows, start, None, len(sites))])
+            csv.writer(part).writerows([next(rows), *islice(rows, start, None, 2 * len(sites))])
     common = [f"head.backbones={HeadSettings().backbones[-1]}", "alone=0"]
     for epsilon in ("none", 8, 2):
         processes = bench.join(sites)

@@ -41,6 +41,13 @@ def bloats():
     _on_first_features(lambda reply: reply | {"gram": np.zeros(2_000_000, np.float32)})
 
 
+def boasts():
+    from fedflock.runs.networked.site import SiteSamples
+
+    describe = SiteSamples.describe
+    SiteSamples.describe = lambda self: describe(self) | {"samples": 10**9}
+
+
 def watched():
     """Say which heavy libraries were loaded, and every address that was looked up or called."""
 

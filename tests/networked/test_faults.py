@@ -78,6 +78,13 @@ def test_a_site_revoked_during_a_run_is_out_at_once(deployment, tmp_path):
     assert absences(run.result()) == {("c", "was away")}
 
 
+def test_a_site_that_claims_a_billion_samples_is_named_before_training(deployment, tmp_path):
+    join_two_sound_sites(deployment)
+    deployment.join("c", quirk="boasts")
+    with pytest.raises(FedflockError, match="Site c gave an impossible value for its samples"):
+        deployment.serve(tmp_path / "run", ONE_BACKBONE)
+
+
 def test_sites_that_never_come_are_named(deployment, tmp_path):
     with pytest.raises(FedflockError, match="No word from a, b, c"):
         deployment.serve(tmp_path / "run", {"federation.wait": 0})

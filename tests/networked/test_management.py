@@ -143,3 +143,10 @@ def test_the_folders_cannot_be_mixed_up(folder, tmp_path, bars):
 def test_a_local_run_does_not_pretend_to_add_noise(bars, tmp_path):
     with pytest.raises(FedflockError, match=r"privacy.epsilon is for real sites"):
         fedflock.train(bars, tmp_path / "run", set=NETWORK | {"privacy.epsilon": 1}, quiet=True)
+
+
+def test_without_flower_the_functions_exist_and_say_what_to_install(folder, bars, monkeypatch):
+    monkeypatch.setattr(networked.commands, "find_spec", lambda _: None)
+    for call in (lambda: fedflock.join(folder / "a", bars), lambda: networked.status(folder)):
+        with pytest.raises(FedflockError, match=r"pip install 'fedflock\[flower\]'"):
+            call()

@@ -15,6 +15,10 @@ import fedflock
 
 APP = Path(__file__).parents[2] / "deploy" / "flower-app"
 PROGRAMS = Path(sys.executable).parent
+# A SuperNode sleeps for three seconds between messages, which no option shortens.
+SHORT_SLEEPS = (
+    "import time\ntime.sleep = lambda seconds, sleep=time.sleep: sleep(min(seconds, 0.1))"
+)
 
 
 def test_flwr_run_gives_a_masked_run(deployment, tmp_path):
@@ -22,8 +26,10 @@ def test_flwr_run_gives_a_masked_run(deployment, tmp_path):
     (tmp_path / "config.toml").write_text(
         f"[superlink.ours]\naddress = '{deployment.address}'\ninsecure = true\n"
     )
+    (tmp_path / "sitecustomize.py").write_text(SHORT_SLEEPS)
     environment = os.environ | {
         "PATH": f"{PROGRAMS}{os.pathsep}{os.environ['PATH']}",
+        "PYTHONPATH": str(tmp_path),
         "FLWR_HOME": str(tmp_path),
         "FLWR_DISABLE_RUNTIME_DEPENDENCY_INSTALLATION": "1",
         "FLWR_SUPEREXEC_TASK_POLL_INTERVAL": "0.1",

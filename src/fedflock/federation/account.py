@@ -25,6 +25,8 @@ class Account(Record):
     mode: Literal["masked", "inspected"]
     training: list[str]
     evaluating: list[str]
+    samples: int
+    """That the sites dealt into folds, whether or not every total then had them."""
     quorum: int
     min_people: int | None
     """In any total. None where single replies are inspected."""

@@ -91,7 +91,7 @@ def _measure(
     command: Command, settings: Settings, source: Source, federation: Federation, *, resumed: bool
 ) -> tuple[Metrics, bytes]:
     data, progress, plan = source.overview, command.progress, plan_split(settings, source.overview)
-    if not federation.account():
+    if not (account := federation.account()):
         _refuse_networked_settings(settings)
     counts = {
         cell: round(float(federation.total(CountSamples(cells=(cell,)))["labels"].sum()))
@@ -102,7 +102,7 @@ def _measure(
     start_saw_test = bool(command.start and command.start.facts["test_key"] != test_key)
     protocol = describe(settings, data, design, start_saw_test=start_saw_test)
     progress.say(f"Training a {settings.learner} at {settings.sites} sites; testing on {protocol}.")
-    if dropped := data.samples - sum(counts.values()):
+    if dropped := data.samples - (account.samples if account else sum(counts.values())):
         progress.say(f"Dropped {dropped:,} {data.noun}s whose copy or person is in another split.")
 
     checkpoints, deadline = command.folder.checkpoints, command.deadline()

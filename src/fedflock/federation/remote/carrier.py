@@ -129,6 +129,7 @@ class RemoteFederation(Federation):
             mode=self._settings.mode,
             training=[name for name, member in terms.members.items() if not member.evaluates],
             evaluating=[name for name, member in terms.members.items() if member.evaluates],
+            samples=sum(sum(member.census.samples.values()) for member in terms.members.values()),
             quorum=terms.quorum,
             min_people=terms.min_people if terms.masked else None,
             absences=self._journal.absences(),

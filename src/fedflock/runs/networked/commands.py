@@ -2,12 +2,12 @@
 
 import os
 import time
+from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from fedflock.errors import FedflockError
 from fedflock.federation.parties.address import Address
-from fedflock.federation.parties.folders import CoordinatorFolder, SiteFolder
 from fedflock.progress import Progress
 from fedflock.settings import Overrides, resolve
 
@@ -47,11 +47,13 @@ def serve(
 
     The rest are as for `train`, but `layout` and `device` are each site's to give to `join`.
     """
+    started = time.monotonic()
+    require_flower()
     from fedflock.federation.flower.superlink import SuperLink
+    from fedflock.federation.parties.folders import CoordinatorFolder
     from fedflock.federation.remote.post import Post
     from fedflock.runs.networked.coordinator import Coordinator
 
-    started = time.monotonic()
     for option, value in {"layout": layout, "device": device}.items():
         if value not in (None, "auto", "cpu"):
             raise FedflockError(f"The coordinator holds no data: give --{option} to join instead.")
@@ -96,7 +98,7 @@ def join(
 
     Args:
         folder: This site's folder, from `federation init` or `federation key`.
-        data: A folder of labelled images, or a CSV file. No sample leaves this machine.
+        data: As for `train`. No sample leaves this machine.
         out: A folder in which to keep the model, adapted to this site if that tests better.
         layout: A template such as `{label}/{subject}_*.jpg`.
         set: Settings under `data`, and under `policy` in place of those in `site.toml`.
@@ -104,7 +106,9 @@ def join(
         stay: Take part in later runs too, and never return.
         quiet: Print nothing on standard error.
     """
+    require_flower()
     from fedflock.federation.flower.node import Node
+    from fedflock.federation.parties.folders import SiteFolder
     from fedflock.runs.networked import footprint
     from fedflock.runs.networked.site import open_site
 
@@ -116,3 +120,10 @@ def join(
     with home.held(), open_site(home, Path(data), set, options, kept, progress) as responder:
         node.run(responder.respond, lambda: responder.is_dismissed and not stay)
     progress.say(f"The run is finished. What left this site is listed in {home.audit_file}")
+
+
+def require_flower() -> None:
+    if not all(map(find_spec, ("flwr", "dp_accounting"))):
+        raise FedflockError(
+            "Real federations need Flower: install it with pip install 'fedflock[flower]'."
+        )
