@@ -33,7 +33,7 @@ from fedflock.runs.holdings import Holdings
 from fedflock.runs.inspection import inspection_of
 from fedflock.runs.networked import catalogue
 from fedflock.runs.networked.disclosure import disclosure
-from fedflock.runs.networked.footprint import release_heap
+from fedflock.runs.networked.footprint import frugally
 from fedflock.runs.networked.personal import folder_for, keep_model
 from fedflock.runs.networked.private import answer_bounded
 from fedflock.runs.networked.setup import Setup, SiteData
@@ -115,10 +115,10 @@ class SiteSamples:
     def answer(self, request: Request) -> Arrays:
         if isinstance(request, SumFeatures):  # First, so that no sums lie beside a backbone.
             for view in views(request.taps[0], request.mirror, self._site.classes):
-                request.features(self._site, view)
+                with frugally():
+                    request.features(self._site, view)
         reply = request.answer(self._site)
         self.holdings.store.page_out()
-        release_heap()
         return reply
 
     def answer_bounded(self, request: Request, noise: Noise) -> Bounded:
