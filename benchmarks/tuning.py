@@ -20,11 +20,10 @@ JOB = [
     "search.space.network.augment={low=0.0, high=2.0}",
     "search.space.network.dropout={low=0.0, high=0.6}",
 ]
-CANDIDATES = ("tpe", "fla-hoer", "dbo-fla-hoer", "random")
 SEARCHES = {
     "tpe, full length": ["search.method=tpe", "search.halving=false", "search.trials=9"],
     "default": [],
-    **{f"{name}, halving": [f"search.method={name}"] for name in CANDIDATES},
+    "dbo-fla-hoer, halving": ["search.method=dbo-fla-hoer"],
 }
 
 

@@ -12,8 +12,8 @@ LINE = {"x": Range(low=0.0, high=1.0)}
 
 
 def test_rungs_and_their_work():
-    assert plan_rungs(9, 90) == [Rung(9, 10), Rung(3, 30), Rung(1, 90)]
-    assert work(plan_rungs(9, 90)) == 9 * 10 + 3 * 20 + 60
+    assert plan_rungs(9, 90) == [Rung(9, 10), Rung(2, 30), Rung(1, 90)]
+    assert work(plan_rungs(9, 90)) == 9 * 10 + 2 * 20 + 60
     assert plan_rungs(9, 90, halving=False) == [Rung(9, 90)]
     assert plan_rungs(1, 90) == [Rung(1, 90)]
 
@@ -33,7 +33,7 @@ def test_the_best_continue_and_nothing_is_trained_twice():
         return point["x"] + 1 / steps
 
     trials = tune(objective, LINE, sampler("random", 9, 0), plan_rungs(9, 90))
-    assert [calls[x] for x in sorted(calls)] == [[10, 30, 90], [10, 30], [10, 30], *[[10]] * 6]
+    assert [calls[x] for x in sorted(calls)] == [[10, 30, 90], [10, 30], *[[10]] * 7]
     assert best_trial(trials).point == {"x": min(calls)}
 
 

@@ -7,7 +7,8 @@ import math
 from typing import NamedTuple
 
 REDUCTION = 3
-USUAL_TRIALS = 12
+USUAL_TRIALS = 16
+_FIRST_CUT = 8
 _MOST_RUNGS = 3
 
 
@@ -19,13 +20,16 @@ class Rung(NamedTuple):
 
 
 def plan_rungs(trials: int, steps: int, *, halving: bool = True) -> list[Rung]:
-    """Keep a third of the trials at each rung, for three times the steps. One alone finishes."""
+    """All trials take a ninth of the steps, an eighth of them a third, and one finishes.
+
+    Short trials already rank settings well, so work is better spent on more of them.
+    """
     if not halving:
         return [Rung(trials, steps)]
     depth = min(math.ceil(math.log(trials, REDUCTION) - 1e-9), _MOST_RUNGS - 1)
     rungs: list[Rung] = []
     for level in range(depth + 1):
-        survivors = math.ceil(trials / REDUCTION**level) if level < depth else 1
+        survivors = (trials, max(trials // _FIRST_CUT, 2))[level] if level < depth else 1
         length = max(1, round(steps / REDUCTION ** (depth - level)))
         if not rungs or length > rungs[-1].steps:
             rungs.append(Rung(survivors, length))

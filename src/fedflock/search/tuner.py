@@ -18,7 +18,7 @@ from fedflock.search.spaces import Point, Space, Value, count_points, distributi
 Objective = Callable[[Point, int], float]
 """The loss of a point after so many steps, continuing from its last call. Infinite if it failed."""
 
-DEFAULT_METHOD = "dbo-fla-hoer"
+DEFAULT_METHOD = "tpe"
 _ASKS_PER_TRIAL = 20
 
 
