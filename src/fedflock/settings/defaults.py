@@ -15,7 +15,7 @@ BUILT_IN_MODELS = ("small", "fed-hoer", "multi-emo")
 
 _PENALTIES = [0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0]
 _WINDOWS = [5, 15, 30, 60]
-_LEAF_SIZES = [2, 8, 24]
+_LEAF_SIZES = [1, 4, 16, 48]
 _FEWEST_UNITS = 3
 """One each to train on, to tune on and to test on."""
 _STEPS_PER_ROUND = 36
@@ -161,6 +161,8 @@ def _forest(settings: Settings, data: Overview) -> tuple[Settings, dict[str, Any
         raise FedflockError("A forest is grown afresh, not continued: drop --init.")
     if settings.privacy.epsilon != "none":
         raise FedflockError("Forests have no differential privacy: drop privacy.epsilon.")
+    # Windows overlap, so a leaf needs many of them to mean anything.
+    settings = _fill(settings, {"forest.min_leaf": min(max(data.samples // 400, 3), 16)})
     if data.task == "table":
         return settings, {"forest.min_leaf": _LEAF_SIZES}
     channels = sorted(set(map(channel_name, settings.signal.channels))) or list(data.channels)

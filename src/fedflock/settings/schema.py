@@ -52,7 +52,7 @@ class SignalSettings(Record):
 class ForestSettings(Record):
     trees: int = Field(100, ge=1, le=500)
     depth: int = Field(10, ge=1, le=16)
-    min_leaf: Count = 8
+    min_leaf: Count | Auto = "auto"
     balance: bool = True
     pooled: bool = False
 

@@ -16,7 +16,7 @@ from fedflock.learners.forest.trees import MAX_DEPTH, Trees
 from fedflock.records import Record
 
 _LEAVES_AT_ONCE = 16
-_SAMPLES_PER_TREE = 1500
+_SAMPLES_PER_TREE = 3000
 _SHARES = (0.1, 0.632)
 """The most is what a bootstrap sample holds."""
 
