@@ -83,6 +83,8 @@ class ImageStore:
     def features(self, preprocessing: Preprocessing, source: Pass) -> Floats:
         """A row for each sample, in half precision whether computed or cached."""
         with self._lock:
+            if not self._memory:
+                self.page_out()  # So that only the features in use are resident.
             if (preprocessing, source) not in self._features:
                 self._features[preprocessing, source] = self._make_features(preprocessing, source)
             return self._features[preprocessing, source]
