@@ -21,7 +21,7 @@ def keep_heap_small() -> None:
 
 @contextmanager
 def frugally() -> Iterator[None]:
-    """Hand back all that is freed, which is slower: for loading and running a backbone."""
+    """Hand back all that is freed, which is slower: for the steps where memory peaks."""
     if not _GLIBC:
         yield
         return

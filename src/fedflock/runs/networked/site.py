@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -24,7 +24,7 @@ from fedflock.federation.remote.letters import Census, Noise, Question, Refusal,
 from fedflock.federation.remote.responder import Responder
 from fedflock.federation.seam import Request, Trained
 from fedflock.files import cache_folder
-from fedflock.learners.head.requests import SumFeatures
+from fedflock.learners.head.requests import ScoreOwnHeads, SumFeatures
 from fedflock.learners.head.views import views
 from fedflock.learners.site import Site
 from fedflock.progress import Progress
@@ -117,7 +117,8 @@ class SiteSamples:
             for view in views(request.taps[0], request.mirror, self._site.classes):
                 with frugally():
                     request.features(self._site, view)
-        reply = request.answer(self._site)
+        with frugally() if isinstance(request, ScoreOwnHeads) else nullcontext():
+            reply = request.answer(self._site)
         self.holdings.store.page_out()
         return reply
 
