@@ -106,7 +106,7 @@ class Bench(ExitStack):
         self.root = Path(self.enter_context(tempfile.TemporaryDirectory()))
         self.data, self.federation = self.root / "data", self.root / "federation"
         self.peaks: dict[str, int] = {}
-        self.has_torch = False
+        self.has_torch, self.shares_cache = False, False
 
     def start(self, command: Sequence[object], **environment: str) -> subprocess.Popen[bytes]:
         process = subprocess.Popen(
@@ -121,6 +121,8 @@ class Bench(ExitStack):
 
     def cache(self, party: str) -> dict[str, str]:
         """A party's own cache: the backbones, and at first no features."""
+        if self.shares_cache:
+            return {}
         folder = self.root / "caches" / party / "fedflock"
         if not folder.exists():
             folder.mkdir(parents=True)
@@ -239,7 +241,8 @@ def lossy(bench: Bench, source: Path) -> None:
     counts: Counter[str] = Counter()
     threading.Thread(target=relay, args=(devices, counts), daemon=True).start()
     bench.join(sites, "10.77.0.1", prefix)
-    metrics = bench.serve("run", (), f"{prefix}hub")
+    lighter = [f"head.backbones={HeadSettings().backbones[-1]}", "image.crop=portrait"]
+    metrics = bench.serve("run", lighter, f"{prefix}hub")
     print(f"{2000 * DELAY:g} ms round trips, packets {dict(counts)}: {summary(metrics)}")
 
 
@@ -311,12 +314,12 @@ def many(bench: Bench, _: None) -> None:
 
 def privacy(bench: Bench, source: Path) -> None:
     """Half of the table, dealt to three sites. Without ids, each image counts as a person."""
-    sites = list("abc")
+    sites, bench.shares_cache = list("abc"), True
     bench.data.mkdir()
     for start, site in enumerate(sites):
         with source.open(newline="") as whole, (bench.data / f"{site}.csv").open("w") as part:
             rows = csv.reader(whole)
-            csv.writer(part).writerows([next(rows), *islice(rows, start, None, 2 * len(sites))])
+            csv.writer(part).writerows([next(rows), *islice(rows, 2 * start, None, 2 * len(sites))])
     common = [f"head.backbones={HeadSettings().backbones[-1]}", "alone=0"]
     for epsilon in ("none", 8, 2):
         processes = bench.join(sites)

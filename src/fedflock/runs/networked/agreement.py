@@ -13,6 +13,8 @@ from fedflock.settings import Settings, with_values
 from fedflock.settings.defaults import decide
 from fedflock.settings.sources import given_values
 
+_PENALTY_UNDER_NOISE = 0.3
+
 
 def fewest_sites(settings: Settings) -> int:
     chosen = settings.federation
@@ -86,7 +88,8 @@ def fit_to_sites(settings: Settings, data: Overview) -> Settings:
     changes: dict[str, Any] = {"folds": 1, "privacy.images_per_person": per_person}
     if usual.learner == "head":
         changes["head.backbones"] = usual.head.backbones[-1:]
-    elif settings.search.trials == "auto":
+        changes["head.penalty"] = _PENALTY_UNDER_NOISE
+    if settings.search.trials == "auto":  # Noise swamps the differences between trials.
         changes["search.method"] = "none"
     open_ = {key: value for key, value in changes.items() if given.get(key, "auto") == "auto"}
     # What a site gets alone depends on everyone there at once, so no noise would cover it.

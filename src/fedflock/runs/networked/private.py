@@ -24,6 +24,7 @@ _TOTALS_FOR_A_BLEND = 4
 _TOTALS_FOR_A_CROP = 3
 _TOTALS_FOR_TIMING = 2
 _VALIDATIONS_PER_TRIAL = 24
+_LARGEST_LOSS = 8
 _ROWS_AT_ONCE = 4096
 
 
@@ -58,6 +59,8 @@ def answer_bounded(request: Request, site: ImageSite, noise: Noise) -> Bounded:
     total = {name: np.zeros(values.shape) for name, values in nobody.items()}
     for rows in people.values():
         part = request.answer(replace(site, rows=rows))
+        if "log_losses" in part:  # Scaled down as a whole, a wild model's losses would look small.
+            part["log_losses"] = np.minimum(part["log_losses"], _LARGEST_LOSS * len(rows))
         for name, values in total.items():
             values += clipped(part[name], bounds[name])
     return Bounded(total, bounds, [*people])
@@ -81,7 +84,7 @@ def _bound(name: str, size: int, request: Request, noise: Noise) -> float:
         "people": 1 / images,
         "moments": math.sqrt(3) * images,
         "reliability": math.sqrt(3),
-        "log_losses": 60,
+        "log_losses": _LARGEST_LOSS * math.sqrt(size),
         "products": heads,
         "by_class": math.sqrt(heads),
         "gradient": 1.5,

@@ -14,10 +14,15 @@ def repair(total: Arrays, samples: int) -> Arrays:
         return _feature_sums(total)
     if "products" in total:
         counts = np.maximum(total["counts"], 1)
-        products = _with_real_scatter(total["products"], total["by_class"], counts)
-        return total | {"products": products, "counts": counts}
+        by_class = _as_voting(total["by_class"], counts)
+        products = _with_real_scatter(total["products"], by_class, counts)
+        products += _noise_floor(total["products"]) / 8
+        return {"products": products, "by_class": by_class, "counts": counts}
     if "curvature" in total:
-        return total | {"curvature": _without_negative_directions(total["curvature"])}
+        curvature = total["curvature"]
+        return total | {
+            "curvature": _without_negative_directions(curvature) + _noise_floor(curvature)
+        }
     signed = ("update", "statistics")
     total = {
         name: v if name in signed else np.asarray(np.maximum(v, 0)) for name, v in total.items()
@@ -52,6 +57,19 @@ def _feature_sums(total: Arrays) -> Arrays:
         "gram": gram[np.tri(width + 1, dtype=bool)].astype(np.float32),
         "by_class": np.vstack([sums, counts * count / counts.sum()]).astype(np.float32),
     }
+
+
+def _as_voting(by_class: Floats, counts: Floats) -> Floats:
+    """Keep only how far each head favours the true label: a rare label's sums are all noise."""
+    plain = (np.eye(len(counts)) - (counts / counts.sum())[:, None]) * counts
+    heads = by_class.reshape(-1, *plain.shape)
+    strengths = np.maximum(np.tensordot(heads, plain) / np.sum(plain**2), 1e-6)
+    return np.kron(strengths[:, None], plain)
+
+
+def _noise_floor(matrix: Floats) -> Floats:
+    """As large as the noise in any direction. Only noise makes such a matrix lopsided."""
+    return np.linalg.norm(matrix - matrix.T, 2) / 2 * np.eye(len(matrix))
 
 
 def _with_real_scatter(products: Floats, sums: Floats, counts: Floats) -> Floats:
