@@ -190,12 +190,15 @@ def job(bench: Bench, source: Path) -> None:
     sites = bench.deal_people(source)
     for features in ("computed", "cached"):
         train = ["train", bench.data, "--layout", "{site}/{label}/{subject}/*"]
+        spent = [processor_seconds()]
         local = bench.run(train, f"local-{features}")
+        spent.append(processor_seconds())
         processes = bench.join(sites)
         remote = bench.serve(f"remote-{features}")
         for process in processes:
             process.wait()
         print(f"Features {features}: local {summary(local)}; three sites {summary(remote)}")
+        print(f"Processor seconds: {np.diff([*spent, processor_seconds()]).round(1)}")
     here, there = (
         fedflock.predict(bench.root / f"{run}-computed", source, quiet=True)
         for run in ("local", "remote")
@@ -336,6 +339,11 @@ def summary(metrics: dict[str, Any]) -> str:
         f"{cost['exchanges']} exchanges, {cost['bytes_from_sites'] / 1e6:.0f} MB from sites, "
         f"{len(missed)} absences"
     )
+
+
+def processor_seconds() -> float:
+    """Of the processes that have ended. Unlike the wall clock, it ignores a busy machine."""
+    return os.times().children_user + os.times().children_system
 
 
 def median_gap(times: Sequence[float]) -> float:
