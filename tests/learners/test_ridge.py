@@ -46,6 +46,13 @@ def test_a_constant_feature_is_harmless():
     )
 
 
+def test_near_identical_images_at_a_tiny_penalty():
+    rng, labels = np.random.default_rng(0), np.arange(30) % 2
+    features = rng.normal(size=(2, 600))[labels] * 0.05 + rng.uniform(5, 9, 600)
+    weights = ridge.solve(ridge.sums(features, np.arange(30), labels, 2), 1e-6)
+    assert ridge.predict(weights, features).argmax(axis=1).tolist() == labels.tolist()
+
+
 def test_validation_from_sums_equals_validation_from_samples():
     features, labels = problem(90)
     weights = ridge.solve(ridge.sums(features, np.arange(60), labels, 3), 0.1)

@@ -151,10 +151,7 @@ class HeadLearner:
 
         def objective(point: Point, steps: int) -> float:
             solver = self._solver(preprocessing, taps[str(point["layer"])], self._mirror)
-            try:
-                return solver.loss(cells, float(point.get("head.penalty", usual)))
-            except np.linalg.LinAlgError:  # Too small a penalty for single precision.
-                return math.inf
+            return solver.loss(cells, float(point.get("head.penalty", usual)))
 
         space: Space = {"layer": list(taps), **unless_auto(search.space, {})}
         first: list[Point] = [{"layer": name} for name in taps]

@@ -13,6 +13,7 @@ from fedflock.arrays import Arrays, Floats, Integers
 
 _ROWS_AT_ONCE = 4096
 _BAND = 128
+_LARGEST_PENALTY = 1e6
 _VARIANCE_FLOOR = 1e-3
 """Of the mean variance: a feature that is all but constant must not be blown up to matter."""
 
@@ -49,7 +50,12 @@ def solve(total: Arrays, penalty: float) -> Floats:
     features = np.arange(len(means))
     gram[features, features] += penalty * count * _floored(squares - means**2, squares)
     # Transposed, it is the upper triangle in LAPACK's own order, so nothing is copied.
-    factor = linalg.cho_factor(gram.T, overwrite_a=True, check_finite=False)
+    try:
+        factor = linalg.cho_factor(gram.T, overwrite_a=True, check_finite=False)
+    except linalg.LinAlgError:  # Near-identical images: rounding outweighs so small a penalty.
+        if penalty > _LARGEST_PENALTY:
+            raise
+        return solve(total, 10 * penalty)
     return np.asarray(linalg.cho_solve(factor, targets, check_finite=False))
 
 
