@@ -14,7 +14,6 @@ from fedflock.search.spaces import Range, count_points
 MOST_SITES_ALONE = 8
 _OVERHEAD = 1.08
 """Validation and checkpoints, on top of the rounds themselves."""
-_LEAST_ALONE = 0.1
 _LONG_RUN_SECONDS = 60
 
 
@@ -70,7 +69,8 @@ def make_plan(trainer: Trainer) -> Plan:
     if plan != wanted:
         job.progress.say(
             f"To meet the budget: {plan.rounds} of {wanted.rounds} rounds, "
-            f"and {plan.trials} of {wanted.trials} trials."
+            f"{plan.trials} of {wanted.trials} trials"
+            f"{', and no sites-alone baseline' if wanted.alone_rounds else ''}."
         )
     if expected(plan) > _LONG_RUN_SECONDS:
         job.progress.say(f"Expect about {duration(expected(plan))}.")
@@ -79,19 +79,17 @@ def make_plan(trainer: Trainer) -> Plan:
 
 
 def _cut(plan: Plan, wanted: Plan, must_search: bool) -> Plan | None:
-    """Give up what matters least: most of the baseline, the search, then rounds.
+    """Give up what matters least: the baseline, the search, then rounds.
 
     A search that was asked for keeps three trials until half the rounds are gone.
     """
-    if plan.alone_rounds > math.ceil(_LEAST_ALONE * plan.rounds):
-        return plan.model_copy(update={"alone_rounds": plan.alone_rounds - 1})
+    if plan.alone_rounds:  # All or nothing: a shortened baseline would flatter the federation.
+        return plan.model_copy(update={"alone_rounds": 0})
     is_expendable = not must_search or 2 * plan.rounds <= wanted.rounds
     if plan.trials > 3 or (plan.trials > 1 and is_expendable):
         trials = plan.trials - 1 if plan.trials > 3 else 1
         return plan.model_copy(update={"trials": trials, "rounds": wanted.rounds})
-    if plan.rounds > 1:
-        return plan.model_copy(update={"rounds": plan.rounds - 1})
-    return plan.model_copy(update={"alone_rounds": 0}) if plan.alone_rounds else None
+    return plan.model_copy(update={"rounds": plan.rounds - 1}) if plan.rounds > 1 else None
 
 
 def _time_a_round(trainer: Trainer) -> float:
