@@ -54,13 +54,15 @@ def test_its_settings_repeat_it_on_any_number_of_workers(finished, bars, tmp_pat
     assert model_of(tmp_path) == model_of(run)
 
 
-def test_a_run_is_never_overwritten(finished, bars):
+def test_a_run_is_never_overwritten(finished, bars, tmp_path):
     run, metrics, settings = finished
     with pytest.raises(fedflock.FedflockError, match="already holds a run"):
         train(bars, run, settings)
     with pytest.raises(fedflock.FedflockError, match="has seed = 0"):
         train(bars, run, settings, seed=1, resume=True)
     assert train(bars, run, settings, resume=True) == metrics
+    with pytest.raises(fedflock.FedflockError, match="data has changed"):
+        train(write_images(tmp_path, seed=9), run, settings, resume=True)
 
 
 def test_test_data_changes_the_figure_and_nothing_else(finished, tmp_path):
@@ -72,6 +74,7 @@ def test_test_data_changes_the_figure_and_nothing_else(finished, tmp_path):
             shutil.move(held_out / label / "p0", tmp_path / name / "test" / given / "new")
         runs.append(train(tmp_path / name, tmp_path / f"{name}-run", finished[2]))
     assert runs[0].accuracy > 0.8 > 0.2 > runs[1].accuracy
+    assert runs[0].notes == ["No test image has the label up."]
     assert runs[0].search == runs[1].search
     assert model_of(tmp_path / "true-run") == model_of(tmp_path / "swapped-run")
     scored = fedflock.evaluate(tmp_path / "true-run", tmp_path / "true", quiet=True)
@@ -150,6 +153,12 @@ def test_the_same_command_resumes(bars, tmp_path):
 def test_held_out_sites_have_no_baseline(bars, tmp_path):
     metrics = train(bars, tmp_path, HEAD, layout="{label}/{site}/*", split="site", folds=3)
     assert (metrics.protocol, metrics.baseline) == ("unseen sites, 3 nested folds", None)
+
+
+def test_a_tight_budget_drops_the_baseline_rather_than_shorten_it(bars, tmp_path):
+    metrics = train(bars, tmp_path, NETWORK | {"network.rounds": 50_000}, budget=3)
+    assert metrics.baseline is None
+    assert metrics.curve[-1].round < 50_000
 
 
 def test_early_stopping(bars, tmp_path):

@@ -86,6 +86,11 @@ def in_blocks(table: Table, names: Sequence[str]) -> Iterator[tuple[list[Row], F
 def _select(table: Table, patterns: Sequence[str]) -> list[str]:
     free = [name for name in table.columns if name not in ("", "label", "subject", "site", "split")]
     if patterns:
+        for name in {column_name(pattern) for pattern in patterns} - {*free}:
+            if name in table.spellings:
+                raise FedflockError(
+                    f"{name} cannot be both a feature and a label, subject or site."
+                )
         chosen = {name for pattern in patterns for name in _matches(free, pattern)}
     else:
         rows = list(islice(table.whole_rows(), _ROWS_AT_ONCE))

@@ -150,5 +150,6 @@ def _refuse_inverted(root: Path, routes: set[tuple[str, ...]], prefix: str) -> N
         return
     raise FedflockError(
         f"Folders such as {'/'.join(min(routes))} in {root} can be read in two ways: choose "
-        f'--layout "{prefix}{other}" or --layout "{prefix}{{label}}/{{subject}}/*".'
+        f'--layout "{prefix}{other}" or --layout "{prefix}{{label}}/{{subject}}/*"'
+        f"{' (for sites, write {site} instead)' * ('subject' in other)}."
     )

@@ -32,7 +32,7 @@ _ROWS_GLANCED_AT = 100
 
 
 def read(
-    path: Path,
+    path: str | Path,
     *,
     layout: str | None = None,
     label_map: Mapping[str, str] | None = None,
@@ -45,7 +45,7 @@ def read(
     recognised. `label_map` renames labels, and drops those that it maps to "". Naming `columns`
     makes it a feature table. With `paired`, a manifest is read with its recordings.
     """
-    require_existing(path)
+    require_existing(path := Path(path))
     path = path.resolve() if ".." in path.parts else path.absolute()
     if columns and columns.are_named:
         catalogue = read_feature_table(

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fedflock.arrays import Floats
-from fedflock.data.listing import Listing, extension
+from fedflock.data.listing import Listing, extension, require_existing
 from fedflock.data.names import fold
 from fedflock.data.numbers import NotANumber, numbers, seconds
 from fedflock.data.tables import TABLE_EXTENSIONS, Table, column_name, open_table, open_text
@@ -65,7 +65,8 @@ def find_recordings(listing: Listing) -> list[Path]:
     return list(dict.fromkeys(found))
 
 
-def read_recording(path: Path) -> Recording:
+def read_recording(place: str | Path) -> Recording:
+    require_existing(path := Path(place))
     raw = _read_e4(path) if path.is_dir() else _read_columns(path)
     stamps = np.concatenate([np.zeros(0), *(times for times, _ in raw.values())])
     if np.isnan(stamps).all():

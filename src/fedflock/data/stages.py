@@ -11,6 +11,7 @@ from fedflock.data.catalogue import Catalogue, Sample, Skipped
 from fedflock.data.listing import list_folder
 from fedflock.data.manifest import ALIASES, name_in, part_in
 from fedflock.data.names import fold
+from fedflock.data.numbers import NotANumber
 from fedflock.data.recordings import MAX_SECONDS, find_recordings
 from fedflock.data.tables import Row, Table, open_table
 from fedflock.errors import FedflockError
@@ -52,7 +53,11 @@ def open_stages(path: Path) -> Table:
 def read_stages(table: Table) -> Catalogue:
     """A sample for each window's end, once the body has had a little time to follow the stage."""
     rows, find = list(table.whole_rows()), _Recordings(table)
-    spans = zip(rows, table.numbers(rows, "start_s"), table.numbers(rows, "end_s"), strict=True)
+    try:
+        spans = zip(rows, table.numbers(rows, "start_s"), table.numbers(rows, "end_s"), strict=True)
+    except NotANumber as error:
+        cause = str(error).rpartition(": ")[0]
+        raise FedflockError(f"{cause}: give seconds from the recording's first sample.") from None
     samples: dict[tuple[str, int], Sample] = {}
     skipped: list[Skipped] = []
     lengths: defaultdict[str, list[float]] = defaultdict(list)

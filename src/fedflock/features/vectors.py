@@ -90,9 +90,13 @@ class VectorStore:
                 self.digests += (_digest(whole, b"%d" % (s.second or 0)) for s in kept)
                 if silent := len(samples) - len(kept):
                     name = str(path).removeprefix(f"{self.catalogue.root}/")
-                    self.skipped.append(Skipped(name, f"no signal in {silent:,} labelled windows"))
+                    reason = f"no signal in {silent:,} labelled windows; it lasts {len(heard):,} s"
+                    self.skipped.append(Skipped(name, reason))
                 advance(1)
         self.channels = tuple(sorted(channels))
+        for channel, count in sorted(channels.items()):
+            if lacking := len(by_recording) - count:
+                self.catalogue.notes.append(f"Recordings with no {channel}: {lacking:,}.")
         if len(channels) > MAX_CHANNELS:
             raise FedflockError(
                 f"The recordings have {len(channels)} channels and the limit is {MAX_CHANNELS}: "

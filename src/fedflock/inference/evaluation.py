@@ -117,7 +117,9 @@ def _read_for(models: Sequence["AnyModel"], data: Path, options: DataSettings) -
         raise FedflockError("Give one run; or to fuse, runs of tables, or of images and signals.")
     if any(model.labels != models[0].labels for model in models):
         known = " and ".join(", ".join(model.labels) for model in models)
-        raise FedflockError(f"Runs fuse only if their labels agree, not {known}: use a label map.")
+        raise FedflockError(
+            f"The runs know {known}, which cannot be fused: retrain one with a data.label_map."
+        )
     if tables := [model for model in models if isinstance(model, TableModel)]:
         first = tables[0].card
         trained = {"label_column": first.label_column, "subject_column": first.subject_column}

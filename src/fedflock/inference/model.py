@@ -59,6 +59,7 @@ class Model(OnnxModel):
     card: ModelCard
 
     def __call__(self, image: Pixels) -> Answer:
+        image = np.asarray(image)
         if image.ndim != 3 or image.shape[2] != 3 or image.dtype != "uint8" or not image.size:
             raise FedflockError(
                 f"Give an RGB array of uint8 shaped (height, width, 3), not {image.dtype} "

@@ -28,7 +28,7 @@ class SignalModel(VectorModel):
 
     def __call__(self, recording: Recording, seconds: Sequence[int]) -> list[Answer | None]:
         """For the window that ends at each second. None where no sensor had a recent value."""
-        return self.at(condition(recording), seconds)
+        return self.at(condition(recording), np.ravel(seconds).astype(int).tolist())
 
     def lacking(self, recording: Recording, name: object) -> list[str]:
         """The model's channels that a recording does not have, which must not be all of them."""

@@ -3,6 +3,9 @@
 from dataclasses import dataclass
 from typing import NamedTuple, cast
 
+import numpy as np
+
+from fedflock.arrays import Integers
 from fedflock.data.overview import Overview
 from fedflock.data.splits import TEST, VALIDATION, Cells, SplitPlan, Unit
 from fedflock.errors import FedflockError
@@ -64,6 +67,17 @@ def make_design(settings: Settings, filled: Cells) -> Design:
             "out: add people, or use --split sample to test on the same ones."
         )
     return Design(folds, development)
+
+
+def absent_labels(data: Overview, design: Design, counts: dict[int, Integers]) -> list[str]:
+    """Name the labels that nothing trains, or nothing tests. `counts` are by cell and label."""
+    tested = [cell for fold in design.folds for cell in fold.test]
+    notes = []
+    for part, cells in {"training": design.final, "test": tested}.items():
+        total = np.sum([counts[cell] for cell in cells], axis=0)
+        if absent := [label for label, n in zip(data.labels, total, strict=True) if n < 0.5]:
+            notes.append(f"No {part} {data.noun} has the label {' or '.join(absent[:10])}.")
+    return notes
 
 
 def describe(settings: Settings, data: Overview, design: Design, *, start_saw_test: bool) -> str:

@@ -111,7 +111,11 @@ class RunFolder:
         if not self.is_begun:
             self.checkpoints.save("data", Checkpoint({"fingerprint": fingerprint}, {}))
             write_atomically(self.settings_file, to_toml(settings).encode())
-        elif (data := self.checkpoints.load("data")) and data.facts["fingerprint"] != fingerprint:
+        self.require_same_data(fingerprint)
+
+    def require_same_data(self, fingerprint: str) -> None:
+        data = self.checkpoints.load("data") if self.is_begun else None
+        if data and data.facts["fingerprint"] != fingerprint:
             raise FedflockError(
                 f"The data has changed since the run in {self.path} began: "
                 "restore it, or choose another --out."

@@ -19,7 +19,7 @@ from fedflock.learners.learner import Deadline, Job, Learner
 from fedflock.metrics.scores import summarise
 from fedflock.metrics.tally import accuracy
 from fedflock.progress import Progress, duration
-from fedflock.runs.design import describe, make_design, plan_split, possible_cells
+from fedflock.runs.design import absent_labels, describe, make_design, plan_split, possible_cells
 from fedflock.runs.export import export_model
 from fedflock.runs.folder import RunFolder
 from fedflock.runs.metrics import Cost, DataFacts, Metrics
@@ -27,7 +27,7 @@ from fedflock.runs.report import render_report
 from fedflock.runs.results import TestResults, search_result
 from fedflock.runs.start import save_start
 from fedflock.settings import Settings, to_toml
-from fedflock.settings.defaults import decide
+from fedflock.settings.defaults import decide, unused_settings
 
 
 class Source(Protocol):
@@ -81,9 +81,15 @@ def say_summary(command: Command, metrics: Metrics) -> None:
     say(f"Balanced accuracy {metrics.balanced_accuracy:.1%}, macro F1 {metrics.macro_f1:.1%}.")
     if baseline := metrics.baseline:
         say(f"Sites alone: {baseline.alone:.1%}, together: {baseline.federated:.1%}.")
+        if command.settings.alone not in ("auto", 1):
+            say(baseline.note)
     say(f"{metrics.model}.")
     for line in metrics.federation.lines() if metrics.federation else ():
         say(line)
+    if metrics.people == 1:
+        say("One person was tested, which allows no interval: add people.")
+    if (budget := command.settings.budget) != "none" and metrics.cost.seconds > budget:
+        say(f"The budget of {budget:g} s could not be met: try --folds 1, or a larger one.")
     say(f"Took {duration(metrics.cost.seconds)}. See {folder.report_file} and {folder.model_file}")
 
 
@@ -93,10 +99,8 @@ def _measure(
     data, progress, plan = source.overview, command.progress, plan_split(settings, source.overview)
     if not (account := federation.account()):
         _refuse_networked_settings(settings)
-    counts = {
-        cell: round(float(federation.total(CountSamples(cells=(cell,)))["labels"].sum()))
-        for cell in possible_cells(plan)
-    }
+    labels = {c: federation.total(CountSamples(cells=(c,)))["labels"] for c in possible_cells(plan)}
+    counts = {cell: round(float(each.sum())) for cell, each in labels.items()}
     design = make_design(settings, tuple(cell for cell, count in counts.items() if count))
     test_key = hashlib.sha256(f"{source.fingerprint}/{plan}".encode()).hexdigest()
     start_saw_test = bool(command.start and command.start.facts["test_key"] != test_key)
@@ -104,6 +108,9 @@ def _measure(
     progress.say(f"Training a {settings.learner} at {settings.sites} sites; testing on {protocol}.")
     if dropped := data.samples - (account.samples if account else sum(counts.values())):
         progress.say(f"Dropped {dropped:,} {data.noun}s whose copy or person is in another split.")
+    absences = absent_labels(data, design, labels)
+    for note in [*unused_settings(command.settings, settings), *absences]:
+        progress.say(note)
 
     checkpoints, deadline = command.folder.checkpoints, command.deadline()
     job = Job(
@@ -160,7 +167,7 @@ def _measure(
             model_bytes=len(model),
             resumed=resumed,
         ),
-        notes=fitted.notes,
+        notes=[*absences, *fitted.notes],
         federation=federation.account(),
     )
     return metrics, model

@@ -73,11 +73,13 @@ def train(
     }
     folder, progress = RunFolder(Path(out)), Progress(quiet=quiet)
     settings = folder.settings_for(resolve(recipe, set, options), resume=resume)
+    holdings = Holdings(Path(data), settings, progress)
+    folder.require_same_data(holdings.fingerprint)
     if folder.is_finished:
+        progress.say(f"The run in {folder.path} had already finished.")
         say_summary(Command(settings, folder, progress, started), metrics := folder.metrics())
         return metrics
     settings, start = load_start(settings)
-    holdings = Holdings(Path(data), settings, progress)
     inspection = inspection_of(holdings)
     for line in inspection.lines():
         progress.say(line)

@@ -34,7 +34,7 @@ def decide(settings: Settings, data: Overview) -> Settings:
     if (settings.learner == "forest") == (data.task == "images"):
         raise FedflockError(
             f"The {settings.learner} learner does not take {data.noun}s: drop the setting, "
-            "or the recipe, that asks for it."
+            "recipe or --init that asks for it."
         )
     settings = _fill(settings, {"split": "subject" if data.people else "sample"})
     settings = _fill(settings, _sites(settings, data))
@@ -63,6 +63,15 @@ def decide(settings: Settings, data: Overview) -> Settings:
     ):
         raise FedflockError("search.scope and search.size_weight are for learner=network: set it.")
     return settings
+
+
+def unused_settings(asked: Settings, decided: Settings) -> list[str]:
+    """A remark, if any settings that were given belong to another learner."""
+    given = {key.partition(".")[0] for key in given_values(asked)}
+    others = {table for tables in TABLES_USED.values() for table in tables}
+    unused = sorted(given & others - set(TABLES_USED[decided.learner]))
+    remark = f"The {decided.learner} learner ignores the {' and '.join(unused)} settings."
+    return [remark] if unused else []
 
 
 def _count_units(settings: Settings, data: Overview) -> int:
@@ -109,8 +118,8 @@ def _sites(settings: Settings, data: Overview) -> dict[str, Any]:
         )
     if method == "person" and data.people < count:
         raise FedflockError(
-            f"{data.people} people cannot fill {count} sites: lower --sites, "
-            "or set partition.method=stratified."
+            f"The data names {data.people or 'no'} people, too few for {count} sites by person: "
+            "set partition.method=stratified."
         )
     return {"sites": count, "partition.method": "person" if data.people >= count else "stratified"}
 
