@@ -2,8 +2,7 @@
 
     python benchmarks/tuning.py DATA [KEY=VALUE ...]
 
-Every search gets the same ranges, splits and seeds. The default is chosen by validation loss; test
-accuracy is only reported.
+Both get the same ranges, splits and seeds.
 """
 
 import sys
@@ -23,7 +22,6 @@ JOB = [
 SEARCHES = {
     "tpe, full length": ["search.method=tpe", "search.halving=false", "search.trials=9"],
     "default": [],
-    "dbo-fla-hoer, halving": ["search.method=dbo-fla-hoer"],
 }
 
 
