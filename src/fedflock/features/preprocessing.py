@@ -15,7 +15,7 @@ from fedflock.records import Record
 Crop = Literal["whole", "portrait", "face"]
 
 MAX_SIZE = 512
-_FACE_MARGIN = {"yunet": 1.15, "cascade": 1.1}
+FACE_MARGIN = {"yunet": 1.15, "cascade": 1.1}
 _PORTRAIT_SIDE = 0.75
 _EDGE_MAP_SIDE = 72
 
@@ -44,9 +44,9 @@ class Preprocessing(Record):
         """Crop and resize an RGB image."""
         face_missing = False
         if self.crop == "face" and self.finder and (faces := face_finder(self.finder)(image)):
-            image = _cut_square(image, faces[0], _FACE_MARGIN[self.finder])
+            image = cut_square(image, faces[0], FACE_MARGIN[self.finder])
         elif self.crop != "whole":
-            image = _cut_square(image, portrait_box(image), 1)
+            image = cut_square(image, portrait_box(image), 1)
             face_missing = self.crop == "face"
         image = _resize(image, self.size, self.size)
         if self.grey:
@@ -86,7 +86,7 @@ def portrait_box(image: Pixels) -> Box:
     return Box(min(max(centre - side / 2, 0), width - side), top, side, side)
 
 
-def _cut_square(image: Pixels, box: Box, margin: float) -> Pixels:
+def cut_square(image: Pixels, box: Box, margin: float) -> Pixels:
     side = max(1, round(margin * max(box.width, box.height)))
     left, top = round(box.x + (box.width - side) / 2), round(box.y + (box.height - side) / 2)
     # On whole pixels this copies, and repeats the border where the square leaves the image.

@@ -10,7 +10,7 @@ import numpy as np
 from fedflock.data import Catalogue, Sample, Skipped, read
 from fedflock.data.catalogue import NOUNS
 from fedflock.errors import FedflockError
-from fedflock.inference.answering import answers_for
+from fedflock.inference.answering import answers_for, require_known
 from fedflock.inference.fusion import Rule, fuse, rule_named
 from fedflock.inference.model import Answer, TableModel, load
 from fedflock.metrics.scores import Scores, summarise
@@ -87,11 +87,7 @@ def evaluate(
     if samples:
         progress.say(f"Scoring the data's test part: {len(samples):,} {noun}s.")
     samples = samples or catalogue.samples
-    if unknown := sorted({sample.label for sample in samples}.difference(labels)):
-        raise FedflockError(
-            f"The model knows {', '.join(labels)} but not {', '.join(unknown)}: rename with "
-            f"--set data.label_map.{unknown[0]}=LABEL, or leave LABEL empty to drop those {noun}s."
-        )
+    require_known(labels, samples, noun)
     with progress.task("Scoring", len(samples) * len(models)) as advance:
         results = [answers_for(model, catalogue, samples, advance) for model in models]
     each = [[a if isinstance(a, Answer) else None for a in answers] for answers in results]

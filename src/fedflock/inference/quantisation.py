@@ -21,6 +21,7 @@ from fedflock.errors import FedflockError
 from fedflock.features.preprocessing import sample_image
 from fedflock.features.runtime import INPUT
 from fedflock.files import write_atomically
+from fedflock.inference.answering import require_known
 from fedflock.inference.model import MODEL_FILE, Model, load, open_model
 from fedflock.progress import Progress
 from fedflock.records import Record
@@ -155,11 +156,7 @@ def _objection(original: Measured, int8: Measured, bound: float, tolerance: floa
 def _divide(samples: Sequence[Sample], labels: list[str]) -> tuple[list[Sample], list[Sample]]:
     """Images to set the ranges, and others to check on: the validation part, if there is one."""
     usable = [sample for sample in samples if sample.part != "test"]
-    if unknown := sorted({sample.label for sample in usable}.difference(labels)):
-        raise FedflockError(
-            f"The model knows {', '.join(labels)} but not {', '.join(unknown)}: rename with "
-            f"--set data.label_map.{unknown[0]}=LABEL, or leave LABEL empty to drop those images."
-        )
+    require_known(labels, usable, "image")
     if len(usable) < _FEWEST_IMAGES:
         raise FedflockError(
             f"The data has {len(usable)} images outside its test part: "

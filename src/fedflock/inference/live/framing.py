@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from fedflock.arrays import Pixels
 from fedflock.data.names import is_common_label
 from fedflock.features.faces import Box, FinderName
-from fedflock.features.preprocessing import _FACE_MARGIN, Preprocessing, _cut_square
+from fedflock.features.preprocessing import FACE_MARGIN, Preprocessing, cut_square
 
 _AHEAD = ("front", "frontal", "forward", "straight", "ahead", "centre", "center")
 _ASIDE = frozenset({"left", "right", "up", "down", "away"})
@@ -32,14 +32,14 @@ class FaceFraming:
     """Prepares one face of a frame as the model's training images were."""
 
     def __init__(self, labels: Sequence[str], trained: Preprocessing, finder: FinderName) -> None:
-        self._margin = _FACE_MARGIN[finder]
+        self._margin = FACE_MARGIN[finder]
         is_whole_pose = trained.crop == "whole" and label_for_ahead(labels) is not None
         self._needs_scene = trained.crop == "portrait" or is_whole_pose
         uncropped = trained.model_copy(update={"crop": "whole"})
         self._prepare = trained if self._needs_scene else uncropped
 
     def __call__(self, image: Pixels, face: Box) -> Pixels:
-        part = _scene(image, face) if self._needs_scene else _cut_square(image, face, self._margin)
+        part = _scene(image, face) if self._needs_scene else cut_square(image, face, self._margin)
         return self._prepare(part).pixels
 
 

@@ -19,6 +19,7 @@ _SEPARATOR = re.compile(r"\s*,\s*|\s+")
 _HEADER = re.compile(r"\w+\W+channel\W+value", re.IGNORECASE)
 _RESTART_S = 5.0
 """A channel's clock that goes back by more than this has restarted."""
+_PATIENCE_S = 30
 _COMPLAINTS = 5
 
 
@@ -38,11 +39,14 @@ def readings(source: str, channels: Sequence[str], progress: Progress) -> Iterat
     """Those of `channels` alone. It is an error if the source ends without any."""
     is_lines = is_stream(source) or _holds_lines(source)
     found = _parse(_lines(source), channels, progress) if is_lines else _recorded(source, channels)
-    is_empty = True
+    unheard, is_told = set(channels), False
     for reading in found:
-        is_empty = False
+        unheard.discard(reading.channel)
+        if unheard and not is_told and reading.time_s > _PATIENCE_S:
+            progress.say(f"No {', '.join(sorted(unheard))} so far: the answers are less reliable.")
+            is_told = True
         yield reading
-    if is_empty:
+    if len(unheard) == len(channels):
         raise FedflockError(
             f"No reading of {', '.join(channels)} came from "
             f"{'standard input' if source == STANDARD_INPUT else source}: "
