@@ -8,6 +8,7 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
+import pytest
 from networked.harness import ONE_BACKBONE, free_port, wait_until
 from synthetic import BACKBONES, as_options
 
@@ -15,21 +16,19 @@ import fedflock
 
 APP = Path(__file__).parents[2] / "deploy" / "flower-app"
 PROGRAMS = Path(sys.executable).parent
-# A SuperNode sleeps for three seconds between messages, which no option shortens.
-SHORT_SLEEPS = (
-    "import time\ntime.sleep = lambda seconds, sleep=time.sleep: sleep(min(seconds, 0.1))"
+
+
+@pytest.mark.skipif(
+    "FEDFLOCK_SLOW_TESTS" not in os.environ,
+    reason="Stock Flower takes minutes over its 46 exchanges: set FEDFLOCK_SLOW_TESTS=1.",
 )
-
-
 def test_flwr_run_gives_a_masked_run(deployment, tmp_path):
     port = int(deployment.address.rpartition(":")[2])
     (tmp_path / "config.toml").write_text(
         f"[superlink.ours]\naddress = '{deployment.address}'\ninsecure = true\n"
     )
-    (tmp_path / "sitecustomize.py").write_text(SHORT_SLEEPS)
     environment = os.environ | {
         "PATH": f"{PROGRAMS}{os.pathsep}{os.environ['PATH']}",
-        "PYTHONPATH": str(tmp_path),
         "FLWR_HOME": str(tmp_path),
         "FLWR_DISABLE_RUNTIME_DEPENDENCY_INSTALLATION": "1",
         "FLWR_SUPEREXEC_TASK_POLL_INTERVAL": "0.1",

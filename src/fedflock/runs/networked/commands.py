@@ -52,7 +52,7 @@ def serve(
     from fedflock.federation.flower.superlink import SuperLink
     from fedflock.federation.parties.folders import CoordinatorFolder
     from fedflock.federation.remote.post import Post
-    from fedflock.runs.networked.coordinator import Coordinator
+    from fedflock.runs.networked.coordinator import Coordinator, dismiss
 
     for option, value in {"layout": layout, "device": device}.items():
         if value not in (None, "auto", "cpu"):
@@ -80,7 +80,10 @@ def serve(
     with home.held(), superlink.serving(address):
         progress.say(f"Listening at {address}; waiting for {', '.join(invited)}.")
         post = Post(superlink, chosen.deadline)
-        return coordinator.run(post, coordinator.gather(post, invited, sites))
+        greetings = coordinator.gather(post, invited, sites)
+        metrics = coordinator.run(post, greetings)
+        dismiss(post, greetings)
+        return metrics
 
 
 def join(

@@ -87,10 +87,7 @@ class Coordinator:
 
     def run(self, post: Post, greetings: Mapping[str, Greeting]) -> Metrics:
         sites = RemoteSites(post, greetings, self.settings, self._folder, self._progress)
-        metrics = run_job(self._command(sites.settings), sites)
-        farewells = dict.fromkeys(post.ready() & set(greetings), Farewell())
-        list(post.send(farewells, Done, seconds=_FAREWELL_SECONDS))
-        return metrics
+        return run_job(self._command(sites.settings), sites)
 
     def _command(self, settings: Settings) -> Command:
         return Command(
@@ -108,3 +105,9 @@ def greet(post: Post, sites: Collection[str]) -> dict[str, Greeting]:
             )
         greetings[site] = reply
     return greetings
+
+
+def dismiss(post: Post, sites: Collection[str]) -> None:
+    """Tell warm sites that the run is over. One that is away goes on waiting for the next."""
+    farewells = dict.fromkeys(post.ready() & set(sites), Farewell())
+    list(post.send(farewells, Done, seconds=_FAREWELL_SECONDS))
