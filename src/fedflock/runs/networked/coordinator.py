@@ -39,6 +39,7 @@ class Coordinator:
     def finished(self) -> Metrics | None:
         if not self._folder.is_finished:
             return None
+        self._progress.say(f"The run in {self._folder.path} had already finished.")
         say_summary(self._command(self.settings), metrics := self._folder.metrics())
         return metrics
 

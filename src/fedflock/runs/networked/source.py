@@ -174,7 +174,7 @@ class RemoteSites:
             lacks = filter(None, (terms.too_few([c], terms.members) for c in possible_cells(fewer)))
             if not terms.masked or not (lack := next(lacks, None)):
                 if folds < plan.folds:
-                    self._progress.say(f"Using {folds} folds, so that no total covers too few.")
+                    self._progress.say(f"Cross-validating on {folds} folds, so that none is thin.")
                 return terms
         raise FedflockError(
             f"One part of the split would cover only {lack} that a masked total needs: "
