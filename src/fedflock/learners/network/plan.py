@@ -14,6 +14,7 @@ from fedflock.search.spaces import Range, count_points
 MOST_SITES_ALONE = 8
 _OVERHEAD = 1.08
 """Validation and checkpoints, on top of the rounds themselves."""
+_SLACK = 1.25
 _LONG_RUN_SECONDS = 60
 
 
@@ -68,12 +69,14 @@ def make_plan(trainer: Trainer) -> Plan:
         )
     if plan != wanted:
         job.progress.say(
-            f"To meet the budget: {plan.rounds} of {wanted.rounds} rounds, "
+            f"To meet the budget: about {plan.rounds} of {wanted.rounds} rounds, "
             f"{plan.trials} of {wanted.trials} trials"
             f"{', and no sites-alone baseline' if wanted.alone_rounds else ''}."
         )
     if expected(plan) > _LONG_RUN_SECONDS:
         job.progress.say(f"Expect about {duration(expected(plan))}.")
+    if not must_search:  # A few steps' timing errs slow, and training hurries if it must.
+        plan = plan.model_copy(update={"rounds": min(int(_SLACK * plan.rounds), wanted.rounds)})
     job.checkpoints.save("plan", Checkpoint(plan.model_dump(), {}))
     return plan
 
