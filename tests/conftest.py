@@ -1,5 +1,10 @@
+import signal
+
 import pytest
 from synthetic import BACKBONES, SIZE, write_images
+
+# A shell starts background jobs with interrupts ignored, which commands under test would inherit.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -210,7 +210,7 @@ def test_every_ending_is_clean_and_finishes_the_video(model, camera, tmp_path, e
             "terminate": process.terminate,
             "close the pipe": process.stdout.close,
         }[ending]()
-        said = process.communicate()[1].decode()
+        said = process.communicate(timeout=60)[1].decode()
     assert process.returncode == 0
     assert "red 100%" in said
     assert not any(word in said for word in ("Error", "Exception", SECRET))
