@@ -4,7 +4,7 @@ import math
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Any, Protocol, Self
 
 import onnx
 
@@ -14,7 +14,7 @@ from fedflock.data.overview import Overview
 from fedflock.data.splits import Cells
 from fedflock.features.preprocessing import Preprocessing
 from fedflock.features.vectors import Vectoriser
-from fedflock.federation.seam import Federation, Request
+from fedflock.federation.seam import Federation, Request, add_up
 from fedflock.progress import Progress
 from fedflock.records import Record
 from fedflock.search.spaces import Point
@@ -82,6 +82,14 @@ class Alone:
     by_site: dict[int, Arrays]
     """Empty unless the federation is inspected. May cover only some sites, as `total` then does."""
     note: str
+
+    @classmethod
+    def asked(cls, federation: Federation, request: Request, note: str) -> Self:
+        """For a learner whose sites train and score their own model in one request."""
+        if not federation.inspected:
+            return cls(federation.total(request), {}, note)
+        by_site = dict(enumerate(federation.each(request)))
+        return cls(add_up(by_site.values()), by_site, note)
 
 
 class Learner(Protocol):

@@ -12,7 +12,6 @@ from fedflock.errors import FedflockError
 from fedflock.features.columns import Columns
 from fedflock.features.vectors import Vectoriser
 from fedflock.features.windows import Windowing
-from fedflock.federation.seam import add_up
 from fedflock.learners.forest import quantiles
 from fedflock.learners.forest.export import export_trees
 from fedflock.learners.forest.growing import Growth, grow
@@ -80,10 +79,7 @@ class ForestLearner:
         if self._job.settings.split == "site" or len(federation.names) > _MOST_SITES_ALONE:
             return None
         note = "Each site grew its own forest, with the federation's settings."
-        if not federation.inspected:
-            return Alone(federation.total(request), {}, note)
-        by_site: dict[int, Arrays] = dict(enumerate(federation.each(request)))
-        return Alone(add_up(by_site.values()), by_site, note)
+        return Alone.asked(federation, request, note)
 
     def _search(self, cells: Cells) -> list[Trial]:
         search, seed = self._job.settings.search, self._job.settings.seed

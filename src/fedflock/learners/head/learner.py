@@ -12,7 +12,7 @@ from fedflock.checkpoints import Checkpoint
 from fedflock.data.splits import Cells
 from fedflock.features.backbones import Tap
 from fedflock.features.preprocessing import Preprocessing
-from fedflock.federation.seam import Request, add_up
+from fedflock.federation.seam import Request
 from fedflock.learners.crops import CropCandidates
 from fedflock.learners.head import blend
 from fedflock.learners.head.export import export_heads
@@ -102,10 +102,7 @@ class HeadLearner:
             return None
         federation, request = self._job.federation, self._alone[cells](cells=test)
         note = "Each site solved its own heads, with the federation's crop, penalty and blend."
-        if not federation.inspected:
-            return Alone(federation.total(request), {}, note)
-        by_site: dict[int, Arrays] = dict(enumerate(federation.each(request)))
-        return Alone(add_up(by_site.values()), by_site, note)
+        return Alone.asked(federation, request, note)
 
     @property
     def _usual_penalty(self) -> float:
