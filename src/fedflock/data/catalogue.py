@@ -8,8 +8,22 @@ import numpy as np
 from numpy.typing import NDArray
 
 Part = Literal["train", "val", "test"]
-Task = Literal["images", "signals", "table"]
+Task = Literal["images", "signals", "table", "objects", "masks"]
+SCENE_TASKS: tuple[Task, ...] = ("objects", "masks")
 NOUNS: dict[Task, str] = {"images": "image", "signals": "window", "table": "row"}
+NOUNS |= dict.fromkeys(SCENE_TASKS, "image")
+
+
+class Annotation(NamedTuple):
+    """A box around an object, in fractions of the upright image."""
+
+    label: str
+    x1: float
+    y1: float
+    x2: float
+    y2: float
+    ignored: bool = False
+    """A crowd, or marked as difficult: neither finding nor missing it counts."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,6 +38,10 @@ class Sample:
     row: int | None = None
     recording: str | None = None
     second: int | None = None
+    boxes: tuple[Annotation, ...] = ()
+    """Of a scene. Its `label` then only stratifies splits, and may be empty."""
+    mask: str | None = None
+    """The path of a scene's index mask."""
 
 
 class Skipped(NamedTuple):
@@ -51,3 +69,5 @@ class Catalogue:
     """Of a feature table."""
     stage_seconds: dict[str, float] = field(default_factory=dict)
     """For each label of signals, how long its shorter stages last."""
+    mask_labels: dict[int, str] = field(default_factory=dict)
+    """What each value of an index mask means. Any other value is void."""

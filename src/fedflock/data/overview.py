@@ -27,6 +27,12 @@ class Overview:
     """The signals, or a feature table's columns."""
     stage_seconds: int = 0
     """How long the shorter stages of signals last; 0 if that is unknown."""
+    aspect: float = 1.0
+    """A typical scene's width over its height."""
+    small_object: float = 0.0
+    """The side of the smaller boxes (tenth percentile of the root of their share of the image)."""
+    mask_values: tuple[int, ...] = ()
+    """For each label, the value that stands for it in the user's masks."""
 
     @property
     def noun(self) -> str:

@@ -48,7 +48,7 @@ class Preprocessing(Record):
         elif self.crop != "whole":
             image = cut_square(image, portrait_box(image), 1)
             face_missing = self.crop == "face"
-        image = _resize(image, self.size, self.size)
+        image = resize(image, self.size, self.size)
         if self.grey:
             image = np.asarray(cv2.cvtColor(image, cv2.COLOR_RGB2GRAY), np.uint8)[..., None]
         return Prepared(image, face_missing)
@@ -72,7 +72,7 @@ def portrait_box(image: Pixels) -> Box:
     """
     height, width = image.shape[:2]
     scale = min(_EDGE_MAP_SIDE / min(height, width), 4 * _EDGE_MAP_SIDE / max(height, width))
-    small = _resize(image, max(1, round(width * scale)), max(1, round(height * scale)))
+    small = resize(image, max(1, round(width * scale)), max(1, round(height * scale)))
     grey = cv2.cvtColor(small, cv2.COLOR_RGB2GRAY)
     edges = np.hypot(cv2.Sobel(grey, cv2.CV_32F, 1, 0), cv2.Sobel(grey, cv2.CV_32F, 0, 1))
     edges[:2] = edges[-2:] = edges[:, :2] = edges[:, -2:] = 0  # Frames often have a border.
@@ -94,7 +94,7 @@ def cut_square(image: Pixels, box: Box, margin: float) -> Pixels:
     return np.asarray(cv2.getRectSubPix(image, (side, side), centre), np.uint8)
 
 
-def _resize(image: Pixels, width: int, height: int) -> Pixels:
+def resize(image: Pixels, width: int, height: int) -> Pixels:
     shrinking = width * height <= image.shape[0] * image.shape[1]
     method = cv2.INTER_AREA if shrinking else cv2.INTER_CUBIC
     return np.asarray(cv2.resize(image, (width, height), interpolation=method), np.uint8)

@@ -1,6 +1,6 @@
 """What a request sees at a site."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
 import numpy as np
@@ -32,6 +32,8 @@ class Site(Generic[S]):
     device: str = "cpu"
     threads: int = 1
     """For gradient training. Unlike the number of workers, it changes the rounding."""
+    places: dict[str, int] = field(default_factory=dict)
+    """Where each label that the store uses lies in the agreed list."""
 
     def rows_in(self, cells: Cells) -> Integers:
         return self.rows[(self.cells[self.rows, None] == cells).any(axis=1)]

@@ -6,6 +6,7 @@ from pydantic import Field, field_validator
 
 from fedflock.data.feature_tables import TableColumns
 from fedflock.data.partition import Method
+from fedflock.data.scene_options import SceneOptions
 from fedflock.data.splits import Unit
 from fedflock.errors import unknown_name
 from fedflock.features.faces import FinderName
@@ -14,6 +15,7 @@ from fedflock.federation.remote.settings import FederationSettings, PrivacySetti
 from fedflock.federation.strategies import ServerSettings
 from fedflock.records import Auto, Names, Record
 from fedflock.search.spaces import Dimension
+from fedflock.settings.pipeline import PipelineSettings
 
 FORMAT = 1
 MAX_SITES = 10_000
@@ -23,7 +25,7 @@ Positive = Annotated[float, Field(gt=0)]
 Share = Annotated[float, Field(gt=0, lt=1)]
 
 
-class DataSettings(TableColumns):
+class DataSettings(TableColumns, SceneOptions):
     layout: str = ""
     label_map: dict[str, str] = Field(default_factory=dict)
     test_share: Share = 0.2
@@ -114,7 +116,9 @@ class SearchSettings(Record):
 class Settings(Record):
     format: Literal[1] = 1
     seed: int = Field(0, ge=0, lt=2**31)
-    learner: Literal["head", "network", "forest"] | Auto = "auto"
+    learner: Literal["head", "network", "forest", "detector", "segmenter", "pipeline"] | Auto = (
+        "auto"
+    )
     sites: Annotated[int, Field(ge=1, le=MAX_SITES)] | Auto = "auto"
     split: Unit | Auto = "auto"
     folds: Annotated[int, Field(ge=1, le=20)] | Auto = "auto"
@@ -130,6 +134,7 @@ class Settings(Record):
     forest: ForestSettings = Field(default_factory=ForestSettings)
     head: HeadSettings = Field(default_factory=HeadSettings)
     network: NetworkSettings = Field(default_factory=NetworkSettings)
+    pipeline: PipelineSettings = Field(default_factory=PipelineSettings)
     server: ServerSettings = Field(default_factory=ServerSettings)
     search: SearchSettings = Field(default_factory=SearchSettings)
     federation: FederationSettings = Field(default_factory=FederationSettings)

@@ -36,6 +36,9 @@ TABLES_USED = {
     "head": ("image", "head"),
     "network": ("image", "network", "server"),
     "forest": ("signal", "forest"),
+    "detector": ("scene", "network", "server"),
+    "segmenter": ("scene", "network", "server"),
+    "pipeline": ("pipeline", "network", "server"),
 }
 
 

@@ -1,0 +1,7 @@
+"""What the user may have to say about annotated scenes."""
+
+from fedflock.records import Record
+
+
+class SceneOptions(Record):
+    pass
