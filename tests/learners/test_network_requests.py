@@ -9,10 +9,10 @@ from fedflock.data.splits import SplitPlan
 from fedflock.errors import FedflockError
 from fedflock.features.preprocessing import Preprocessing
 from fedflock.federation.seam import add_up
+from fedflock.learners.gradient.replica import Replica
 from fedflock.learners.mirroring import mirrored_labels
 from fedflock.learners.network.augmentation import augment
 from fedflock.learners.network.models import Architecture, build
-from fedflock.learners.network.replica import Replica
 from fedflock.learners.network.requests import MeasureStatistics, Train
 from fedflock.progress import Progress
 from fedflock.runs.holdings import Holdings

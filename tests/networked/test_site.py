@@ -18,9 +18,9 @@ from fedflock.features.preprocessing import Preprocessing
 from fedflock.federation.privacy.policy import Policy
 from fedflock.federation.remote.letters import Noise, Question, Refusal
 from fedflock.learners.census import CountSamples
+from fedflock.learners.gradient.replica import Replica
 from fedflock.learners.head.requests import SumFeatures
 from fedflock.learners.network.models import Architecture, build
-from fedflock.learners.network.replica import Replica
 from fedflock.learners.network.requests import Train
 from fedflock.progress import Progress
 from fedflock.runs.holdings import Holdings

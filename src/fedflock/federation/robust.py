@@ -17,9 +17,10 @@ def robust_total(replies: Iterable[Arrays], trim: float) -> Arrays:
     """
     replies = list(replies)
     total = add_up(replies)
-    updates = [reply["update"] / float(reply["samples"]) for reply in replies if reply["samples"]]
+    weight = "weight" if "weight" in total else "samples"
+    updates = [reply["update"] / float(reply[weight]) for reply in replies if reply["samples"]]
     if updates:
         cut = min(math.ceil(trim * len(updates)), (len(updates) - 1) // 2)
         kept = np.sort(updates, axis=0)[cut : len(updates) - cut]
-        total["update"] = kept.mean(axis=0) * float(total["samples"])
+        total["update"] = kept.mean(axis=0) * float(total[weight])
     return total

@@ -24,7 +24,8 @@ def run_round(
 ) -> tuple[Arrays, Arrays]:
     """The next state, and the total of the replies.
 
-    Each site answers with its `samples`, and its `update` multiplied by that count.
+    Each site answers with its `samples`, and its `loss` and `update` multiplied by that count.
+    If it gives a `weight`, that multiplies the update instead.
     """
     with np.errstate(all="ignore"):  # A diverged trial is told by its result, not by warnings.
         if settings.aggregate == "mean":
@@ -35,5 +36,8 @@ def run_round(
         samples = float(total["samples"])
         if not samples:
             return state, total
-        update = (total["update"] / samples).astype(np.float32, copy=False)
-        return STRATEGIES[settings.strategy](state, update, settings), total
+        weight = float(total.get("weight", samples))
+        update = (total["update"] / weight).astype(np.float32, copy=False)
+        loss = float(total.get("loss", 0)) / samples
+        facts = {"total_weight": np.array(weight), "mean_loss": np.array(loss)}
+        return STRATEGIES[settings.strategy](state | facts, update, settings), total

@@ -23,6 +23,7 @@ class CountSamples(Request):
     def answer(self, site: Site[Any]) -> Arrays:
         rows = site.rows_in(self.cells)
         return {
+            "samples": np.array(len(rows)),
             "labels": np.bincount(site.labels[rows], minlength=site.classes),
             "people": np.array(len(np.unique(site.people[rows]))),
         }

@@ -13,6 +13,7 @@ from fedflock.checkpoints import Checkpoint, Checkpoints
 from fedflock.data.overview import Overview
 from fedflock.data.splits import Cells
 from fedflock.features.preprocessing import Preprocessing
+from fedflock.features.scenes import Frame
 from fedflock.features.vectors import Vectoriser
 from fedflock.federation.seam import Federation, Request, add_up
 from fedflock.progress import Progress
@@ -56,7 +57,7 @@ class CurvePoint(Record):
 class Fitted:
     """A tuned, calibrated model, and how it was come by."""
 
-    preprocessing: Preprocessing | Vectoriser
+    preprocessing: Preprocessing | Vectoriser | Frame
     summary: str
     chosen: Point
     score: Callable[[Cells], Request]
@@ -72,6 +73,8 @@ class Fitted:
     work: float = 0
     """Training images processed, search included. Nothing for a closed form."""
     notes: list[str] = field(default_factory=list)
+    threshold: float = 0
+    """A detector's working confidence: where its F1 on validation is best."""
 
 
 @dataclass(frozen=True)

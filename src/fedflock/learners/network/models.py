@@ -9,13 +9,13 @@ from torch import nn
 
 from fedflock.errors import FedflockError
 from fedflock.features.pretrained import create_timm_model, seeded
-from fedflock.records import Record
+from fedflock.learners.gradient.blueprint import Blueprint, SeededDropout, is_out_of_memory
 
 _BLOCK_DROPOUT = 0.1
 _SECOND_DENSE = 128
 
 
-class Architecture(Record):
+class Architecture(Blueprint):
     model: str
     width: int = Field(ge=1, le=512)
     dense: int = Field(ge=0, le=8192)
@@ -23,21 +23,8 @@ class Architecture(Record):
     channels: int = Field(ge=1, le=3)
     classes: int = Field(ge=2)
 
-
-class SeededDropout(nn.Module):
-    """Draws from its own generator: torch's global one is shared by every site's thread."""
-
-    def __init__(self, fixed_rate: float | None = None) -> None:
-        super().__init__()
-        self.rate, self.fixed_rate = 0.0, fixed_rate
-        self.generator: torch.Generator | None = None
-
-    def forward(self, values: torch.Tensor) -> torch.Tensor:
-        rate = self.rate if self.fixed_rate is None else self.fixed_rate
-        if not self.training or not rate:
-            return values
-        kept = torch.empty_like(values).bernoulli_(1 - rate, generator=self.generator)
-        return values * kept.div_(1 - rate)
+    def build(self) -> "Classifier":
+        return build(self)
 
 
 class Rescale(nn.Module):
@@ -134,11 +121,6 @@ def build(shape: Architecture, *, seed: int = 0, pretrained: bool = False) -> Cl
         if shape.dense:
             trunk, width = nn.Sequential(trunk, *_dense_layers(width, shape.dense)), _SECOND_DENSE
         return Classifier(trunk, width, shape.classes).eval()
-
-
-def is_out_of_memory(error: BaseException) -> bool:
-    # PyTorch's allocator for main memory raises a plain RuntimeError.
-    return isinstance(error, MemoryError | torch.OutOfMemoryError) or "allocate" in str(error)
 
 
 def _dense_layers(inputs: int, width: int) -> list[nn.Module]:

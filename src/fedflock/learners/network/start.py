@@ -6,9 +6,9 @@ import torch
 from fedflock.arrays import Arrays, Floats
 from fedflock.checkpoints import Checkpoint
 from fedflock.errors import FedflockError
+from fedflock.learners.gradient.replica import Replica
 from fedflock.learners.learner import Job
 from fedflock.learners.network.models import Architecture, Classifier, build
-from fedflock.learners.network.replica import Replica
 
 
 def starting_weights(job: Job, shape: Architecture, pretrained: bool) -> Floats:
@@ -19,9 +19,8 @@ def starting_weights(job: Job, shape: Architecture, pretrained: bool) -> Floats:
 
 
 def trained_model(shape: Architecture, arrays: Arrays) -> Classifier:
-    replica = Replica(build(shape))
-    replica.load(arrays)
-    return replica.model.eval()
+    Replica(model := build(shape)).load(arrays)
+    return model.eval()
 
 
 def named_weights(model: Classifier) -> Arrays:

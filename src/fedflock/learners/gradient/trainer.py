@@ -1,26 +1,21 @@
-"""One network under one set of settings, trained round by round from its checkpoint."""
+"""One model under one set of settings, trained round by round from its checkpoint."""
 
 import hashlib
 import math
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from pydantic import BaseModel
 
 from fedflock.arrays import Arrays, Floats
 from fedflock.checkpoints import Checkpoint
-from fedflock.data.splits import Cells
-from fedflock.features.preprocessing import Preprocessing
 from fedflock.federation.rounds import run_round, sample_sites
-from fedflock.learners.learner import CurvePoint, Deadline, Job
-from fedflock.learners.network.models import Architecture, is_out_of_memory
-from fedflock.learners.network.requests import MeasureStatistics, Score, Train
-from fedflock.learners.network.schedules import rate_factor
-from fedflock.learners.network.start import starting_weights
-from fedflock.metrics.tally import accuracy, calibrate
+from fedflock.federation.seam import Request
+from fedflock.learners.gradient.blueprint import is_out_of_memory
+from fedflock.learners.gradient.schedules import rate_factor
+from fedflock.learners.gradient.trainee import Course
+from fedflock.learners.learner import CurvePoint, Deadline
 from fedflock.progress import Advance
 from fedflock.records import unless_auto
 from fedflock.settings import Settings
@@ -28,23 +23,7 @@ from fedflock.settings.defaults import USUAL_RATES
 
 _SAVE_EVERY_SECONDS = 5
 _CURVE_POINTS = 12
-_SAMPLES_FOR_STATISTICS = 1536
 _PLATEAU_FACTOR = 0.5
-
-
-@dataclass(frozen=True)
-class Course:
-    """What all trials of one search share."""
-
-    job: Job
-    preprocessing: Preprocessing
-    mirror: tuple[int, ...] | None
-    training: Cells
-    validation: Cells
-    label_counts: Floats
-    rounds: int
-    site: int | None = None
-    """Train at this site alone. Validation still uses every site."""
 
 
 class History(BaseModel):
@@ -65,19 +44,10 @@ class History(BaseModel):
 class Trainer:
     def __init__(self, course: Course, settings: Settings) -> None:
         self.course, self.settings = course, settings
-        network = settings.network
-        size, _, channels = course.preprocessing.shape
-        self.architecture = Architecture(
-            model=network.model,
-            width=unless_auto(network.width, 32),
-            dense=network.dense,
-            size=size,
-            channels=channels,
-            classes=len(course.label_counts),
-        )
-        identity = (network.model_dump(), settings.server.model_dump(), course.training)
+        self.trainee = course.trainee(course, settings)
+        identity = (settings.network.model_dump(), settings.server.in_effect(), course.training)
         key = repr((*identity, course.validation, course.rounds, course.site))
-        self._name = f"trial-{hashlib.sha256(key.encode()).hexdigest()[:16]}"
+        self._name = f"trial-{course.stage}{hashlib.sha256(key.encode()).hexdigest()[:16]}"
         self.history = History.model_validate(self._load().facts)
 
     def advance(self, rounds: int, deadline: Deadline, advance: Advance) -> float:
@@ -100,51 +70,35 @@ class Trainer:
 
     def best_model(self) -> Arrays:
         arrays = self._load().arrays
-        return {name: arrays[f"best/{name}"] for name in ("weights", "statistics")}
+        return {key.removeprefix("best/"): arrays[key] for key in arrays if "best/" in key}
 
     def drop_weights(self) -> None:
         self._save({})
 
-    def score(self, model: Arrays, cells: Cells, temperature: float = 1.0) -> Score:
-        """Exactly as the exported model computes."""
-        fields = self._fields(precision="float32")
-        return Score(**fields, cells=cells, temperature=temperature, arrays=model)
-
-    def request(self, weights: Floats, until: float, most_steps: int | None = None) -> Train:
+    def request(self, state: Arrays, until: float, most_steps: int | None = None) -> Request:
         """The next round, which takes the schedule as far as `until`."""
-        network, history, counts = self.settings.network, self.history, self.course.label_counts
+        network, server, history = self.settings.network, self.settings.server, self.history
         optimiser = "adamw" if network.optimiser == "auto" else network.optimiser
         rate = history.plateau * unless_auto(network.learning_rate, USUAL_RATES[optimiser])
         start, end = (rate * rate_factor(network.schedule, at) for at in (history.progress, until))
-        class_weights = np.maximum(counts, 1) ** -network.balance
-        class_weights *= counts.sum() / (class_weights @ counts)
-        return Train(
-            **self._fields(),
-            cells=self.course.training,
-            seed=(self.settings.seed, history.rounds),
-            epochs=unless_auto(network.local_epochs, 1.0),
-            batch_size=unless_auto(network.batch_size, 32),
-            optimiser=optimiser,
-            rates=(start, end),
-            momentum=network.momentum,
-            weight_decay=network.weight_decay,
-            dropout=network.dropout,
-            augment=network.augment,
-            turn_only=network.turn_only,
-            label_smoothing=network.label_smoothing,
-            pull=self.settings.server.pull,
-            most_steps=most_steps,
-            arrays={"weights": weights, "class_weights": class_weights.astype(np.float32)},
-        )
-
-    def first_weights(self) -> Floats:
-        return starting_weights(
-            self.course.job, self.architecture, self.settings.network.pretrained
-        )
+        steps = {
+            "cells": self.course.training,
+            "precision": network.precision,
+            "seed": (self.settings.seed, history.rounds),
+            "epochs": unless_auto(network.local_epochs, 1.0),
+            "batch_size": unless_auto(network.batch_size, 32),
+            "optimiser": optimiser,
+            "rates": (start, end),
+            "momentum": network.momentum,
+            "weight_decay": network.weight_decay,
+            "dropout": network.dropout,
+            "most_steps": most_steps,
+        }
+        return self.trainee.request(state["weights"], steps | server.asks_of_sites(state))
 
     def _train(self, rounds: int, deadline: Deadline, advance: Advance) -> None:
         history, course = self.history, self.course
-        arrays = self._load().arrays or {"weights": self.first_weights()}
+        arrays = self._load().arrays or {"weights": self.trainee.first_weights()}
         best = {name: value for name, value in arrays.items() if name.startswith("best/")}
         state = {name: value for name, value in arrays.items() if name not in best}
         saved, seconds_per_round = time.monotonic(), 0.0
@@ -154,7 +108,7 @@ class Trainer:
             if seconds_per_round:
                 left = max(1, min(left, deadline.left() / seconds_per_round))
             until = history.progress + (1 - history.progress) / left if left >= 2 else 1.0
-            request = self.request(state["weights"], until)
+            request = self.request(state, until)
             state, total = run_round(
                 course.job.federation, state, request, self.settings.server, self._participants()
             )
@@ -193,33 +147,20 @@ class Trainer:
 
     def _validate(self, weights: Floats, training_loss: float) -> Arrays:
         """Note the result, react to a plateau, and return the model if it is the best so far."""
-        history, course, network = self.history, self.course, self.settings.network
-        federation, fields = course.job.federation, self._fields(mirror=None)
-        sites = 1 if course.site is None else len(federation.names)
-        measure = MeasureStatistics(
-            **fields,
-            cells=course.training,
-            seed=(self.settings.seed, history.rounds),
-            share=min(_SAMPLES_FOR_STATISTICS * sites / course.label_counts.sum(), 1),
-            arrays={"weights": weights},
-        )
-        measured = federation.total(measure, None if course.site is None else [course.site])
-        statistics = measured["statistics"] / max(measured["samples"], 1)
-        model = {"weights": weights, "statistics": statistics}
-        scores = federation.total(Score(**fields, cells=course.validation, arrays=model))
-        if not np.isfinite(scores["log_losses"]).all():
+        history, network = self.history, self.settings.network
+        model, loss, accuracy = self.trainee.validate(weights, (self.settings.seed, history.rounds))
+        if not math.isfinite(loss):
             history.failure = "diverged"
             return {}
         point = CurvePoint(
             round=history.rounds,
             training_loss=training_loss,
-            validation_loss=calibrate(scores)[1],
-            validation_accuracy=accuracy(scores),
+            validation_loss=loss,
+            validation_accuracy=accuracy,
         )
         history.curve.append(point)
-        loss = point.validation_loss
         if self.settings.search.objective == "error":
-            loss = 1 - point.validation_accuracy + 1e-4 * loss  # The loss only breaks ties.
+            loss = 1 - accuracy + 1e-4 * loss  # The loss only breaks ties.
         if history.best is None or loss < history.best:
             history.best, history.stale = loss, 0
             return {f"best/{name}": value for name, value in model.items()}
@@ -229,14 +170,6 @@ class Trainer:
         if history.stale == network.patience:
             history.progress = 1
         return {}
-
-    def _fields(self, **changes: Any) -> dict[str, Any]:
-        return {
-            "architecture": self.architecture,
-            "preprocessing": self.course.preprocessing,
-            "precision": self.settings.network.precision,
-            "mirror": self.course.mirror,
-        } | changes
 
     def _load(self) -> Checkpoint:
         return self.course.job.checkpoints.load(self._name) or Checkpoint({}, {})

@@ -1,4 +1,4 @@
-"""The two scopes of a network's search: the whole federation, or each site and then a consensus."""
+"""The two scopes of a search: the whole federation, or each site and then a consensus."""
 
 import itertools
 import math
@@ -7,10 +7,11 @@ from functools import cache
 
 from fedflock.errors import FedflockError
 from fedflock.learners.census import CountSamples
+from fedflock.learners.gradient.blueprint import Blueprint
+from fedflock.learners.gradient.plan import Plan
+from fedflock.learners.gradient.trainee import Course
+from fedflock.learners.gradient.trainer import Trainer
 from fedflock.learners.learner import Deadline
-from fedflock.learners.network.models import Architecture, build
-from fedflock.learners.network.plan import Plan
-from fedflock.learners.network.trainer import Course, Trainer
 from fedflock.progress import Advance
 from fedflock.records import unless_auto
 from fedflock.search import sampler
@@ -83,7 +84,9 @@ def _search(course: Course, plan: Plan, deadline: Deadline, advance: Advance) ->
         loss = trainer(point).advance(rounds, deadline, advance)
         if not search.size_weight or math.isinf(loss):
             return loss
-        excess = 1 - _fewest_weights(course, space) / _count_weights(trainer(point).architecture)
+        excess = 1 - _fewest_weights(course, space) / _count_weights(
+            trainer(point).trainee.architecture
+        )
         return (1 - search.size_weight) * loss + search.size_weight * excess
 
     # The settings as they stand go first, so that a search has them to beat.
@@ -131,9 +134,9 @@ def _fewest_weights(course: Course, space: Space) -> int:
     keys = [key for key in SHAPING if key in space]
     corners = itertools.product(*(extremes(space[key]) for key in keys))
     variants = (with_values(course.job.settings, dict(zip(keys, c, strict=True))) for c in corners)
-    return min(_count_weights(Trainer(course, variant).architecture) for variant in variants)
+    return min(_count_weights(course.trainee(course, variant).architecture) for variant in variants)
 
 
 @cache
-def _count_weights(shape: Architecture) -> int:
-    return sum(parameter.numel() for parameter in build(shape).parameters())
+def _count_weights(shape: Blueprint) -> int:
+    return sum(parameter.numel() for parameter in shape.build().parameters())

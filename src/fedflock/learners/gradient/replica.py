@@ -10,7 +10,7 @@ import torch
 from torch import nn
 
 from fedflock.arrays import Arrays, Floats
-from fedflock.learners.network.models import Architecture, Classifier, SeededDropout, build
+from fedflock.learners.gradient.blueprint import Blueprint, SeededDropout
 
 _PER_THREAD = threading.local()
 
@@ -18,7 +18,7 @@ _PER_THREAD = threading.local()
 class Replica:
     """The vector holds hidden matrices, then the first and last layers, then biases and scales."""
 
-    def __init__(self, model: Classifier, device: str = "cpu") -> None:
+    def __init__(self, model: nn.Module, device: str = "cpu") -> None:
         self.model = model.to(device)
         self.device = torch.device(device)
         first, *hidden, last = [p for p in model.parameters() if p.dim() > 1]
@@ -73,13 +73,13 @@ class Replica:
         ]
 
 
-def warm_replica(shape: Architecture, device: str, threads: int) -> Replica:
+def warm_replica(shape: Blueprint, device: str, threads: int) -> Replica:
     """This thread's own copy, kept from one request to the next."""
     _keep_freed_memory()
     torch.set_num_threads(threads)
     if getattr(_PER_THREAD, "key", None) != (shape, device):
         _PER_THREAD.key = _PER_THREAD.replica = None  # Free the old one first.
-        _PER_THREAD.replica = Replica(build(shape), device)
+        _PER_THREAD.replica = Replica(shape.build(), device)
         _PER_THREAD.key = shape, device
     replica: Replica = _PER_THREAD.replica
     return replica

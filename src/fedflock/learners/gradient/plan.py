@@ -5,7 +5,7 @@ import time
 
 from fedflock.checkpoints import Checkpoint
 from fedflock.errors import FedflockError
-from fedflock.learners.network.trainer import Trainer
+from fedflock.learners.gradient.trainer import Trainer
 from fedflock.progress import duration
 from fedflock.records import Record, unless_auto
 from fedflock.search.halving import USUAL_TRIALS, plan_rungs, work
@@ -30,8 +30,8 @@ class Plan(Record):
 
 def make_plan(trainer: Trainer) -> Plan:
     """Kept with the checkpoints, so that a resumed run follows the same plan."""
-    job = trainer.course.job
-    if saved := job.checkpoints.load("plan"):
+    job, name = trainer.course.job, f"plan{trainer.course.stage}"
+    if saved := job.checkpoints.load(name):
         return Plan.model_validate(saved.facts)
     settings, search = job.settings, job.settings.search
     space = unless_auto(search.space, {})
@@ -77,7 +77,7 @@ def make_plan(trainer: Trainer) -> Plan:
         job.progress.say(f"Expect about {duration(expected(plan))}.")
     if not must_search:  # A few steps' timing errs slow, and training hurries if it must.
         plan = plan.model_copy(update={"rounds": min(int(_SLACK * plan.rounds), wanted.rounds)})
-    job.checkpoints.save("plan", Checkpoint(plan.model_dump(), {}))
+    job.checkpoints.save(name, Checkpoint(plan.model_dump(), {}))
     return plan
 
 
@@ -98,15 +98,15 @@ def _cut(plan: Plan, wanted: Plan, must_search: bool) -> Plan | None:
 def _time_a_round(trainer: Trainer) -> float:
     """From a few steps at every site. The first call also pays for cropping and warming up."""
     federation, settings = trainer.course.job.federation, trainer.settings
-    weights = trainer.first_weights()
-    samples = trainer.course.label_counts.sum() * settings.server.fraction
+    state = {"weights": trainer.trainee.first_weights()}
+    samples = trainer.course.samples * settings.server.fraction
     images = samples * unless_auto(settings.network.local_epochs, 1.0)
     seconds = per_image = 0.0
     for steps in (1, 1, 16):
         if steps * seconds > 10:
             break
         started = time.monotonic()
-        total = federation.total(trainer.request(weights, 0.0, most_steps=steps))
+        total = federation.total(trainer.request(state, 0.0, most_steps=steps))
         seconds = time.monotonic() - started
         per_image = seconds / max(int(total["images"]), 1)
     return float(per_image * images)

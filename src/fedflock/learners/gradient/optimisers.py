@@ -6,7 +6,7 @@ import torch
 from torch.optim.adam import adam
 from torch.optim.sgd import sgd
 
-from fedflock.learners.network.replica import Replica
+from fedflock.learners.gradient.replica import Replica
 
 Name = Literal["muon", "adamw", "adam", "sgd"]
 
