@@ -17,26 +17,12 @@ Seeds = Annotated[int | None, typer.Option(help="How many seeds. Default: 5.", m
 
 
 @app.command()
+@options.with_run_options("seed", "search", "init")
 def compare(
-    data: options.Data,
-    out: options.Out,
-    methods: Methods = None,
-    seeds: Seeds = None,
-    recipe: options.Recipe = None,
-    set: options.Set = None,
-    sites: options.Sites = None,
-    trials: options.Trials = None,
-    budget: options.Budget = None,
-    split: options.Split = None,
-    folds: options.Folds = None,
-    layout: options.Layout = None,
-    device: options.Device = None,
-    resume: options.Resume = False,
-    quiet: options.Quiet = False,
+    data: options.Data, out: options.Out, methods: Methods = None, seeds: Seeds = None, **run: Any
 ) -> None:
     """Test searches against baselines, over several seeds.
 
     The baselines are random search, untuned FedAvg, pooled data and each site alone.
     """
-    arguments: dict[str, Any] = locals() | {"set": set or ()}
-    fedflock.compare(**arguments)
+    fedflock.compare(data, out, methods=methods, seeds=seeds, **options.given(run))

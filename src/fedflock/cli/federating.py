@@ -17,6 +17,8 @@ app.add_typer(federation, name="federation")
 
 Coordinator = Annotated[Path, Argument(help="The coordinator's folder.")]
 Name = Annotated[str, Argument(help="The site's name.")]
+ForJoin = Annotated[str | None, Option(hidden=True)]
+"""Taken by `serve` only to say that it belongs to `join`."""
 
 
 @federation.command()
@@ -81,32 +83,24 @@ def status(folder: Annotated[Path, Argument(help="The coordinator's or a site's 
 
 
 @app.command()
+@options.with_run_options()
 def serve(
     folder: Coordinator,
     out: options.Out,
     listen: Annotated[
         str | None, Option(help="Default: the federation's address.", metavar="HOST:PORT")
     ] = None,
-    recipe: options.Recipe = None,
-    set: options.Set = None,
     sites: Annotated[
         int | None, Option(help="Start once so many have joined. Default: all.", metavar="N")
     ] = None,
-    seed: options.Seed = None,
-    search: options.Search = None,
-    trials: options.Trials = None,
-    budget: options.Budget = None,
-    split: options.Split = None,
-    folds: options.Folds = None,
-    layout: Annotated[str | None, Option(hidden=True)] = None,
-    init: options.Init = None,
-    device: Annotated[str | None, Option(hidden=True)] = None,
-    resume: options.Resume = False,
-    quiet: options.Quiet = False,
+    layout: ForJoin = None,
+    device: ForJoin = None,
+    **run: Any,
 ) -> None:
     """Coordinate train's job across real sites."""
-    arguments: dict[str, Any] = locals() | {"set": set or ()}
-    fedflock.serve(**arguments)
+    fedflock.serve(
+        folder, out, listen=listen, sites=sites, layout=layout, device=device, **options.given(run)
+    )
 
 
 @app.command()
@@ -125,7 +119,6 @@ def join(
     quiet: options.Quiet = False,
 ) -> None:
     """Take part as a site. No sample leaves it."""
-    arguments: dict[str, Any] = locals() | {"set": set or ()}
     # Leaving in good order spares the coordinator from waiting for this site.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
-    fedflock.join(**arguments)
+    fedflock.join(**options.given(locals()))

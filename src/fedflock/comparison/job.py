@@ -14,8 +14,9 @@ from fedflock.progress import Progress
 from fedflock.runs.holdings import Holdings
 from fedflock.runs.inspection import inspection_of
 from fedflock.runs.local import Place
+from fedflock.runs.options import settings_from
 from fedflock.runs.start import load_start
-from fedflock.settings import Overrides, resolve, to_toml
+from fedflock.settings import Overrides, to_toml
 from fedflock.settings.defaults import decide
 
 _USUAL_SEEDS = 5
@@ -56,16 +57,7 @@ def compare(
     Raises:
         FedflockError: For anything that the caller can mend. Its message says how.
     """
-    options = {
-        "sites": sites,
-        "search.trials": trials,
-        "budget": budget,
-        "split": split,
-        "folds": folds,
-        "data.layout": layout,
-        "device": device,
-    }
-    settings, names = resolve(recipe, set, options), parse_methods(methods or ())
+    settings, names = settings_from(locals()), parse_methods(methods or ())
     if seeds is not None and not 2 <= seeds <= _MOST_SEEDS:
         raise FedflockError(f"--seeds is how many seeds to run: use 2 to 1,000, not {seeds}.")
     folder, progress = ComparisonFolder(Path(out)), Progress(quiet=quiet)

@@ -10,8 +10,9 @@ from fedflock.runs.holdings import Holdings
 from fedflock.runs.inspection import inspection_of
 from fedflock.runs.job import Command, run_job, say_summary
 from fedflock.runs.metrics import Metrics
+from fedflock.runs.options import settings_from
 from fedflock.runs.start import load_start
-from fedflock.settings import Overrides, resolve
+from fedflock.settings import Overrides
 
 Place = str | os.PathLike[str]
 
@@ -59,20 +60,9 @@ def train(
         FedflockError: For anything that the caller can mend. Its message says how.
     """
     started = time.monotonic()
-    options = {
-        "sites": sites,
-        "seed": seed,
-        "search.method": search,
-        "search.trials": trials,
-        "budget": budget,
-        "split": split,
-        "folds": folds,
-        "data.layout": layout,
-        "init": init and os.fspath(init),
-        "device": device,
-    }
+    asked = settings_from(locals())
     folder, progress = RunFolder(Path(out)), Progress(quiet=quiet)
-    settings = folder.settings_for(resolve(recipe, set, options), resume=resume)
+    settings = folder.settings_for(asked, resume=resume)
     holdings = Holdings(Path(data), settings, progress)
     folder.require_same_data(holdings.fingerprint)
     if folder.is_finished:

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING
 from fedflock.errors import FedflockError
 from fedflock.federation.parties.address import Address
 from fedflock.progress import Progress
-from fedflock.settings import Overrides, resolve
+from fedflock.runs.options import settings_from
+from fedflock.settings import Overrides
 
 if TYPE_CHECKING:
     from fedflock.runs.metrics import Metrics
@@ -57,18 +58,11 @@ def serve(
     for option, value in {"layout": layout, "device": device}.items():
         if value not in (None, "auto", "cpu"):
             raise FedflockError(f"The coordinator holds no data: give --{option} to join instead.")
-    options = {
-        "seed": seed,
-        "search.method": search,
-        "search.trials": trials,
-        "budget": budget,
-        "split": split,
-        "folds": folds,
-        "init": init and os.fspath(init),
-    }
+    # Here, sites are waited for rather than simulated.
+    asked = settings_from(locals() | {"sites": None, "layout": None, "device": None})
     home, progress = CoordinatorFolder(Path(folder)), Progress(quiet=quiet)
     roster = home.roster()
-    coordinator = Coordinator(resolve(recipe, set, options), Path(out), progress, started, resume)
+    coordinator = Coordinator(asked, Path(out), progress, started, resume)
     if metrics := coordinator.finished():
         return metrics
     invited, address = (
