@@ -1,5 +1,6 @@
 """Where fedflock keeps things, and how it writes them."""
 
+import itertools
 import os
 import tempfile
 from pathlib import Path
@@ -20,6 +21,12 @@ def cache_folder() -> Path:
             "point XDG_CACHE_HOME at a folder that you can write to."
         ) from None
     return folder
+
+
+def unused_path(name: str) -> Path:
+    """`name`, or if that is taken, the first of `name-2`, `name-3` and so on that is not."""
+    names = itertools.chain([name], (f"{name}-{number}" for number in itertools.count(2)))
+    return Path(next(each for each in names if not os.path.lexists(each)))
 
 
 def write_atomically(path: Path, content: bytes) -> None:

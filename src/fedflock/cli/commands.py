@@ -2,7 +2,9 @@
 
 import csv
 import io
+import itertools
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -11,10 +13,19 @@ import typer.core
 
 import fedflock
 from fedflock.cli import comparing, devices, federating, options
+from fedflock.cli.options import given
 from fedflock.spreadsheets import path_cell, text_cell
 
 # Rich would double the time of `--help`, and Typer escapes even plain help for it.
 typer.core.HAS_RICH = False
+
+_CELLS: dict[str, Callable[[Any], str]] = {
+    "path": path_cell,
+    "mask": path_cell,
+    "label": text_cell,
+    "confidence": "{:.4f}".format,
+    **dict.fromkeys(("x1", "y1", "x2", "y2"), "{:.2f}".format),
+}
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -38,11 +49,12 @@ def root(
         bool, typer.Option("--version", callback=_show_version, help="Show the version.")
     ] = False,
 ) -> None:
-    """Self-tuning federated recognition.
+    """Self-tuning federated recognition: labels, boxes and masks.
 
     \b
       fedflock train faces --out run
       fedflock predict run photo.jpg
+      fedflock watch run --source 0
     """
 
 
@@ -60,36 +72,24 @@ def inspect(
     data: options.Data,
     layout: options.Layout = None,
     set: options.Set = None,
+    draw: Annotated[
+        Path | None,
+        typer.Option(help="Picture a few samples with their boxes or masks.", metavar="FILE"),
+    ] = None,
     quiet: options.Quiet = False,
 ) -> None:
     """Show the labels, people, sites and skipped files."""
+    inspection = fedflock.inspect(**given(locals()))
     from fedflock.progress import printable
 
-    print(printable(str(fedflock.inspect(data, layout=layout, set=set or (), quiet=quiet))))
+    print(printable(str(inspection)))
 
 
 @app.command()
-def train(
-    data: options.Data,
-    out: options.Out,
-    recipe: options.Recipe = None,
-    set: options.Set = None,
-    sites: options.Sites = None,
-    seed: options.Seed = None,
-    search: options.Search = None,
-    trials: options.Trials = None,
-    budget: options.Budget = None,
-    split: options.Split = None,
-    folds: options.Folds = None,
-    layout: options.Layout = None,
-    init: options.Init = None,
-    device: options.Device = None,
-    resume: options.Resume = False,
-    quiet: options.Quiet = False,
-) -> None:
+@options.with_run_options()
+def train(data: options.Data, out: options.Out, **run: Any) -> None:
     """Split, search, train, test, report and export."""
-    arguments: dict[str, Any] = locals() | {"set": set or ()}
-    fedflock.train(**arguments)
+    fedflock.train(data, out, **given(run))
 
 
 @app.command()
@@ -98,22 +98,29 @@ def predict(
     paths: Annotated[
         list[str], typer.Argument(help="Images, recordings or tables, or folders of them.")
     ],
+    min_confidence: Annotated[
+        float | None, typer.Option(help="Of a detector's boxes. Default: all.", metavar="0..1")
+    ] = None,
+    out: Annotated[
+        Path | None,
+        typer.Option(help="For a segmenter's masks. Default: predicted-masks.", metavar="FOLDER"),
+    ] = None,
     quiet: options.Quiet = False,
 ) -> None:
-    """Label images, windows of signals or rows of tables, as CSV."""
-    from fedflock.inference.prediction import predictions
+    """Give labels, boxes or masks for files, as CSV."""
+    from fedflock.inference.prediction import COLUMNS, predictions
     from fedflock.progress import Progress
 
     if isinstance(sys.stdout, io.TextIOWrapper):  # File names go out as the bytes they are.
         sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")
-    table = csv.writer(sys.stdout, lineterminator="\n")
+    model, table = fedflock.load(run), csv.writer(sys.stdout, lineterminator="\n")
     # Rows that scroll by on a terminal are progress enough.
     progress = Progress(quiet=quiet, bars=not sys.stdout.isatty())
-    for number, row in enumerate(predictions(run, paths, progress)):
-        if number == 0:
-            table.writerow(row._fields)
-        place, answer = row[1:-2], [text_cell(row.label), f"{row.confidence:.4f}"]
-        table.writerow([path_cell(row.path), *place, *answer])
+    rows = predictions(model, paths, progress, min_confidence, out)
+    first = list(itertools.islice(rows, 1))  # So that a mistake prints no header.
+    table.writerow(COLUMNS[model.card.task])
+    for row in itertools.chain(first, rows):
+        table.writerow(_CELLS.get(name, str)(value) for name, value in row._asdict().items())
 
 
 @app.command()
@@ -128,9 +135,8 @@ def evaluate(
     quiet: options.Quiet = False,
 ) -> None:
     """Score a model on other labelled data, as JSON."""
-    scores = fedflock.evaluate(
-        tuple(runs), data, layout=layout, set=set or (), fusion=fusion, quiet=quiet
-    )
+    arguments = given(locals())
+    scores = fedflock.evaluate(arguments.pop("runs"), **arguments)
     print(scores.model_dump_json(indent=1))
 
 

@@ -6,7 +6,7 @@ import signal
 import sys
 from contextlib import closing, suppress
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 from typer import Argument, Option
@@ -21,7 +21,10 @@ app = typer.Typer()
 def watch(
     runs: Annotated[
         list[str],
-        Argument(help="A run on images, a run on signals, or one of each.", metavar="RUN [RUN]"),
+        Argument(
+            help="A run on images, objects, masks or signals; or on images and signals.",
+            metavar="RUN [RUN]",
+        ),
     ],
     source: Annotated[
         str | None,
@@ -53,6 +56,9 @@ def watch(
     thorough: Annotated[
         bool, Option("--thorough", help="Search and label every frame afresh.")
     ] = False,
+    min_confidence: Annotated[
+        float | None, Option(help="Of boxes. Default: the detector's threshold.", metavar="0..1")
+    ] = None,
     out: Annotated[Path | None, Option(help="Write an annotated video.", metavar="FILE")] = None,
     timeline: Annotated[
         Path | None, Option(help="Write the spans of each label as CSV.", metavar="FILE")
@@ -66,7 +72,7 @@ def watch(
       fedflock watch run --source exam.mp4 --out marked.mp4 --timeline spans.csv
       bridge | fedflock watch face-run wrist-run --source 0 --signals -
     """
-    arguments: dict[str, Any] = dict(locals())
+    arguments = options.given(locals())
     lines = fedflock.watch(*arguments.pop("runs"), **arguments)
     # Being told to stop is how watching a camera usually ends.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
@@ -95,12 +101,11 @@ def quantise(
         Path | None, Option(help="Default: model.int8.onnx, beside the model.", metavar="FILE")
     ] = None,
     tolerance: Annotated[
-        float, Option(help="The accuracy that may be lost.", metavar="POINTS")
+        float, Option(help="The accuracy, mAP or IoU that may be lost.", metavar="POINTS")
     ] = 1.0,
     layout: options.Layout = None,
     set: options.Set = None,
     quiet: options.Quiet = False,
 ) -> None:
     """Make an int8 model, if it is as accurate and quicker."""
-    arguments: dict[str, Any] = locals() | {"set": set or ()}
-    print(fedflock.quantise(**arguments).model_dump_json(indent=1))
+    print(fedflock.quantise(**options.given(locals())).model_dump_json(indent=1))

@@ -1,11 +1,12 @@
 """What a model file says of itself, as JSON in its ONNX metadata."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import Field, TypeAdapter
+from pydantic import Field, TypeAdapter, model_validator
 
 from fedflock.features.columns import Columns
 from fedflock.features.preprocessing import Preprocessing
+from fedflock.features.scenes import Frame
 from fedflock.features.windows import Windowing
 from fedflock.records import Record
 
@@ -37,7 +38,28 @@ class TableCard(_Card):
     """As named in training, so that `evaluate` need not be told again."""
 
 
-Card = ModelCard | SignalCard | TableCard
+class ObjectCard(_Card):
+    task: Literal["objects"] = "objects"
+    labels: list[str] = Field(min_length=1)
+    preprocessing: Frame
+    threshold: float = Field(ge=0, le=1)
+    """The working confidence: the one that gave the best F1 on validation."""
+
+
+class MaskCard(_Card):
+    task: Literal["masks"] = "masks"
+    preprocessing: Frame
+    values: list[Annotated[int, Field(ge=0, lt=2**16)]]
+    """For each label, what stands for it in the masks that the model learnt from."""
+
+    @model_validator(mode="after")
+    def _has_a_value_for_each_label(self) -> Self:
+        if len(self.values) != len(self.labels):
+            raise ValueError("each label needs one value")
+        return self
+
+
+Card = ModelCard | SignalCard | TableCard | ObjectCard | MaskCard
 
 
 def parse_card(stored: object) -> Card:

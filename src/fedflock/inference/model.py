@@ -8,15 +8,25 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from fedflock.arrays import Floats, Pixels
+from fedflock.arrays import Floats, Integers, Pixels
 from fedflock.errors import FedflockError
 from fedflock.features.runtime import FEATURES, INPUT, open_session
-from fedflock.inference.cards import CARD_KEY, FORMAT, Card, ModelCard, TableCard, parse_card
+from fedflock.features.scenes import LEAST_CONFIDENCE, Objects, find_objects, label_pixels
+from fedflock.inference.cards import (
+    CARD_KEY,
+    FORMAT,
+    Card,
+    MaskCard,
+    ModelCard,
+    ObjectCard,
+    TableCard,
+    parse_card,
+)
 
 if TYPE_CHECKING:
     from fedflock.inference.signals import SignalModel
 
-    AnyModel: TypeAlias = "Model | SignalModel | TableModel"
+    AnyModel: TypeAlias = "Model | ObjectModel | MaskModel | SignalModel | TableModel"
 
 MODEL_FILE = "model.onnx"
 
@@ -28,6 +38,23 @@ class Answer(NamedTuple):
     """In the order of the model's labels."""
     face_missing: bool
     """Whether the model crops faces and found none, so that it judged the portrait crop."""
+
+
+class Detection(NamedTuple):
+    """A box in pixels, from the top left corner of the upright image."""
+
+    label: str
+    confidence: float
+    x1: float
+    y1: float
+    x2: float
+    y2: float
+
+
+def detections(objects: Objects, labels: list[str], width: int, height: int) -> list[Detection]:
+    boxes = (objects.corners * (width, height, width, height)).tolist()
+    found = zip(objects.labels.tolist(), objects.confidences.tolist(), boxes, strict=True)
+    return [Detection(labels[place], confidence, *box) for place, confidence, box in found]
 
 
 class OnnxModel:
@@ -44,11 +71,11 @@ class OnnxModel:
 
     def probabilities(self, sample: NDArray[Any]) -> Floats:
         """Of one sample that is already preprocessed."""
-        name = INPUT if self.card.task == "images" else FEATURES
+        name = FEATURES if self.card.task in ("signals", "table") else INPUT
         result: Floats = self._session.run(None, {name: sample[None]})[0][0]
         return result
 
-    def _answer(self, probabilities: Floats, face_missing: bool = False) -> Answer:
+    def answer(self, probabilities: Floats, face_missing: bool = False) -> Answer:
         best = int(probabilities.argmax())
         return Answer(self.labels[best], float(probabilities[best]), probabilities, face_missing)
 
@@ -59,20 +86,71 @@ class Model(OnnxModel):
     card: ModelCard
 
     def __call__(self, image: Pixels) -> Answer:
-        image = np.asarray(image)
-        if image.ndim != 3 or image.shape[2] != 3 or image.dtype != "uint8" or not image.size:
-            raise FedflockError(
-                f"Give an RGB array of uint8 shaped (height, width, 3), not {image.dtype} "
-                f"shaped {image.shape}."
-            )
-        pixels, face_missing = self.card.preprocessing(image)
-        return self._answer(self.probabilities(pixels), face_missing)
+        pixels, face_missing = self.card.preprocessing(_require_rgb(image))
+        return self.answer(self.probabilities(pixels), face_missing)
+
+
+class ObjectModel(OnnxModel):
+    """Call it with an RGB array, (height, width, 3) of uint8, for its boxes, likeliest first."""
+
+    card: ObjectCard
+
+    def __call__(self, image: Pixels, min_confidence: float | None = None) -> list[Detection]:
+        """By default, those that reach the card's working threshold."""
+        least = self.card.threshold if min_confidence is None else min_confidence
+        objects = self.objects(image, least)
+        height, width = np.shape(image)[:2]
+        return detections(objects, self.labels, width, height)
+
+    def objects(self, image: Pixels, least: float = LEAST_CONFIDENCE) -> Objects:
+        """In fractions of the image, as they are scored."""
+        corners, labels, confidences = self._find(_require_rgb(image))
+        kept = confidences >= least
+        return Objects(corners[kept], labels[kept], confidences[kept])
+
+    def _find(self, image: Pixels) -> Objects:
+        pixels = self.card.preprocessing(image).pixels
+        probabilities, corners = self._session.run(None, {INPUT: pixels[None]})
+        return find_objects(probabilities[0], corners[0])
+
+
+class MaskModel(OnnxModel):
+    """Call it with an RGB array, (height, width, 3) of uint8, for a mask of the card's `values`."""
+
+    card: MaskCard
+
+    def __call__(self, image: Pixels) -> Integers:
+        return self.as_values(self.places(image))
+
+    def places(self, image: Pixels, size: tuple[int, int] | None = None) -> Integers:
+        """Each pixel's place in `labels`, at the image's own (width, height) or at another."""
+        height, width = _require_rgb(image).shape[:2]
+        return self._label(np.asarray(image), *(size or (width, height)))
+
+    def as_values(self, places: Integers) -> Integers:
+        values = self.card.values
+        mask: Integers = np.array(values, np.min_scalar_type(max(values)))[places]
+        return mask
+
+    def _label(self, image: Pixels, width: int, height: int) -> Integers:
+        probabilities = self.probabilities(self.card.preprocessing(image).pixels)
+        return label_pixels(probabilities, width, height)
+
+
+def _require_rgb(image: Pixels) -> Pixels:
+    image = np.asarray(image)
+    if image.ndim != 3 or image.shape[2] != 3 or image.dtype != "uint8" or not image.size:
+        raise FedflockError(
+            f"Give an RGB array of uint8 shaped (height, width, 3), not {image.dtype} "
+            f"shaped {image.shape}."
+        )
+    return image
 
 
 class VectorModel(OnnxModel):
     def answers(self, vectors: Floats) -> list[Answer]:
         (batch,) = self._session.run(None, {FEATURES: np.asarray(vectors, np.float32)})
-        return [self._answer(probabilities) for probabilities in batch]
+        return [self.answer(probabilities) for probabilities in batch]
 
 
 class TableModel(VectorModel):
@@ -94,6 +172,14 @@ class TableModel(VectorModel):
         return [None if is_empty else answer for answer, is_empty in answers]
 
 
+_MODELS: dict[str, type[Model | ObjectModel | MaskModel | TableModel]] = {
+    "images": Model,
+    "objects": ObjectModel,
+    "masks": MaskModel,
+    "table": TableModel,
+}
+
+
 def open_model(content: bytes, name: str = "The model") -> "AnyModel":
     try:
         # From bytes, a graph cannot name other files to load.
@@ -112,7 +198,7 @@ def open_model(content: bytes, name: str = "The model") -> "AnyModel":
         from fedflock.inference.signals import SignalModel  # SciPy's filters are slow to import.
 
         return SignalModel(session, card)
-    return Model(session, card) if card.task == "images" else TableModel(session, card)
+    return _MODELS[card.task](session, card)
 
 
 def load(run: str | os.PathLike[str]) -> "AnyModel":
@@ -124,3 +210,16 @@ def load(run: str | os.PathLike[str]) -> "AnyModel":
     if (path / "settings.toml").is_file():
         raise FedflockError(f"The run in {path} is unfinished: finish it with train --resume.")
     raise FedflockError(f"There is no model at {path}: give a run folder or its {MODEL_FILE}.")
+
+
+def as_model(run: "str | os.PathLike[str] | AnyModel") -> "AnyModel":
+    return load(run) if isinstance(run, str | os.PathLike) else run
+
+
+def check_min_confidence(model: "AnyModel | None", least: float | None) -> None:
+    if least is None:
+        return
+    if not isinstance(model, ObjectModel):
+        raise FedflockError("--min-confidence is for a detector's boxes: leave it off.")
+    if not 0 <= least <= 1:
+        raise FedflockError(f"--min-confidence is {least:g}: give 0 to 1.")

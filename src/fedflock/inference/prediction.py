@@ -1,19 +1,31 @@
 """A model's answers for files."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
+from fedflock.data.catalogue import Task
 from fedflock.data.feature_tables import in_blocks
-from fedflock.data.images import UnreadableImage, find_images
+from fedflock.data.images import UnreadableImage, find_images, image_size
 from fedflock.data.listing import extension, list_folder, require_existing
 from fedflock.data.recordings import find_recordings, read_recording
 from fedflock.data.stages import STRIDE
 from fedflock.data.tables import TABLE_EXTENSIONS, open_table
 from fedflock.errors import FedflockError
 from fedflock.features.preprocessing import load_image
-from fedflock.inference.model import Answer, Model, TableModel, load
+from fedflock.features.scenes import LEAST_CONFIDENCE
+from fedflock.inference.mask_files import mask_paths, write_mask
+from fedflock.inference.model import (
+    Detection,
+    MaskModel,
+    Model,
+    ObjectModel,
+    TableModel,
+    as_model,
+    check_min_confidence,
+    detections,
+)
 from fedflock.progress import Progress
 from fedflock.threads import on_all_cores
 
@@ -22,6 +34,7 @@ if TYPE_CHECKING:
     from fedflock.inference.signals import SignalModel
 
 Place = str | os.PathLike[str]
+T = TypeVar("T")
 
 
 class Prediction(NamedTuple):
@@ -46,30 +59,73 @@ class WindowPrediction(NamedTuple):
     confidence: float
 
 
-AnyPrediction = Prediction | RowPrediction | WindowPrediction
+class BoxPrediction(NamedTuple):
+    """In pixels of the upright image, at its full size."""
+
+    path: str
+    label: str
+    confidence: float
+    x1: float
+    y1: float
+    x2: float
+    y2: float
+
+
+class MaskPrediction(NamedTuple):
+    path: str
+    mask: str
+    """The file that was written."""
+
+
+AnyPrediction = Prediction | RowPrediction | WindowPrediction | BoxPrediction | MaskPrediction
+COLUMNS: dict[Task, tuple[str, ...]] = {
+    "images": Prediction._fields,
+    "table": RowPrediction._fields,
+    "signals": WindowPrediction._fields,
+    "objects": BoxPrediction._fields,
+    "masks": MaskPrediction._fields,
+}
 
 
 def predict(
-    run: "Place | AnyModel", *paths: Place | Iterable[Place], quiet: bool = False
+    run: "Place | AnyModel",
+    *paths: Place | Iterable[Place],
+    min_confidence: float | None = None,
+    out: Place | None = None,
+    quiet: bool = False,
 ) -> list[AnyPrediction]:
-    """Label images, recordings or tables' rows. What has no answer is counted and left out.
+    """Label images, recordings or tables' rows; or find boxes or masks in images.
+
+    What has no answer is counted and left out.
 
     Args:
         run: A run folder, its ONNX file, or a model from `load`.
         paths: Files, folders, or lists of them.
+        min_confidence: Of a detector's boxes. By default, all that its mAP was measured on.
+        out: The folder for a segmenter's masks. By default a new one, `predicted-masks`.
         quiet: Print nothing on standard error.
     """
     places = [
         p for each in paths for p in ([each] if isinstance(each, str | os.PathLike) else each)
     ]
-    return list(predictions(run, places, Progress(quiet=quiet)))
+    return list(predictions(as_model(run), places, Progress(quiet=quiet), min_confidence, out))
 
 
 def predictions(
-    run: "Place | AnyModel", paths: Iterable[Place], progress: Progress
+    model: "AnyModel",
+    paths: Sequence[Place],
+    progress: Progress,
+    min_confidence: float | None = None,
+    out: Place | None = None,
 ) -> Iterator[AnyPrediction]:
     """As `predict`, one by one, in constant memory."""
-    model = load(run) if isinstance(run, str | os.PathLike) else run
+    check_min_confidence(model, min_confidence)
+    if isinstance(model, MaskModel):
+        return _masks(model, paths, out, progress)
+    if out is not None:
+        raise FedflockError("--out is for a segmenter's masks: send this CSV to a file with >.")
+    if isinstance(model, ObjectModel):
+        return _boxes(model, paths, min_confidence, progress)
     if isinstance(model, Model):
         return _of_images(model, paths, progress)
     if isinstance(model, TableModel):
@@ -78,31 +134,78 @@ def predictions(
 
 
 def _of_images(model: Model, paths: Iterable[Place], progress: Progress) -> Iterator[Prediction]:
-    files = find_images(paths)
+    files, faces_missing = find_images(paths), 0
+    for path, answer in _readable(files, lambda place: model(load_image(files[place])), progress):
+        faces_missing += answer.face_missing
+        yield Prediction(path, answer.label, answer.confidence)
+    if faces_missing:
+        progress.say(
+            f"Images in which no face was found, judged on a wider crop: {faces_missing:,}."
+        )
 
-    def answer(path: str) -> Answer | UnreadableImage:
+
+def _boxes(
+    model: ObjectModel, paths: Iterable[Place], least: float | None, progress: Progress
+) -> Iterator[BoxPrediction]:
+    files, empty = find_images(paths), 0
+
+    def detect(place: int) -> list[Detection]:
+        objects = model.objects(load_image(files[place]), least or LEAST_CONFIDENCE)
+        return detections(objects, model.labels, *image_size(files[place]))
+
+    for path, found in _readable(files, detect, progress):
+        empty += not found
+        yield from (BoxPrediction(path, *detection) for detection in found)
+    if empty:
+        progress.say(f"Images with no box, and so no row: {empty:,} of {len(files):,}.")
+    if least is None:
+        progress.say(
+            f"These are all boxes down to a confidence of {LEAST_CONFIDENCE:g}, as mAP needs. "
+            f"For this model's working threshold, add --min-confidence {model.card.threshold:.4g}"
+        )
+
+
+def _masks(
+    model: MaskModel, paths: Sequence[Place], out: Place | None, progress: Progress
+) -> Iterator[MaskPrediction]:
+    if not (files := find_images(paths)):
+        return
+    targets = mask_paths(files, [*map(Path, paths)], None if out is None else Path(out))
+
+    def write(place: int) -> Path:
+        places = model.places(load_image(files[place]), image_size(files[place]))
+        write_mask(targets[place], model.as_values(places))
+        return targets[place]
+
+    for path, target in _readable(files, write, progress):
+        yield MaskPrediction(path, str(target))
+    key = zip(model.card.values, model.labels, strict=True)
+    progress.say(f"The masks' values: {', '.join(f'{value} {label}' for value, label in key)}.")
+
+
+def _readable(
+    files: list[str], answer: Callable[[int], T], progress: Progress
+) -> Iterator[tuple[str, T]]:
+    """Each file with the `answer` for its place in the list. Unreadable ones are named."""
+
+    def attempt(place: int) -> T | UnreadableImage:
         try:
-            return model(load_image(path))
+            return answer(place)
         except UnreadableImage as error:
             return error
 
-    skipped = faces_missing = 0
+    skipped = 0
     with progress.task("Predicting", len(files)) as advance:
-        for path, result in zip(files, on_all_cores(answer, files), strict=True):
+        for path, result in zip(files, on_all_cores(attempt, range(len(files))), strict=True):
             advance(1)
-            if isinstance(result, Answer):
-                faces_missing += result.face_missing
-                yield Prediction(path, result.label, result.confidence)
+            if not isinstance(result, UnreadableImage):
+                yield path, result
             elif (skipped := skipped + 1) == len(files):
                 raise FedflockError(f"No image could be read ({path}: {result}): check the files.")
             else:
                 progress.say(f"Skipped {path}: {result}.")
     if skipped:
         progress.say(f"Skipped {skipped:,} of {len(files):,} images.")
-    if faces_missing:
-        progress.say(
-            f"Images in which no face was found, judged on a wider crop: {faces_missing:,}."
-        )
 
 
 def _of_tables(

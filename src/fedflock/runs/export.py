@@ -7,10 +7,20 @@ import numpy as np
 import onnx
 from numpy.typing import NDArray
 
+from fedflock.data.overview import Overview
 from fedflock.features.columns import Columns
 from fedflock.features.preprocessing import Preprocessing
+from fedflock.features.scenes import Frame
 from fedflock.features.vectors import Vectoriser
-from fedflock.inference.cards import CARD_KEY, Card, ModelCard, SignalCard, TableCard
+from fedflock.inference.cards import (
+    CARD_KEY,
+    Card,
+    MaskCard,
+    ModelCard,
+    ObjectCard,
+    SignalCard,
+    TableCard,
+)
 from fedflock.inference.model import open_model
 from fedflock.learners.learner import Fitted
 from fedflock.settings.schema import DataSettings
@@ -19,8 +29,11 @@ _SAMPLES_CHECKED = 4
 _TOLERANCE = 0.01
 
 
-def export_model(fitted: Fitted, labels: list[str], data: DataSettings) -> bytes:
-    content = with_card(fitted.export(), fitted.preprocessing, labels, data)
+def export_model(fitted: Fitted, overview: Overview, data: DataSettings) -> bytes:
+    if isinstance(overview, list):  # Until job.py passes the overview.
+        overview = Overview("", overview, 0, 0, 0, 0, False, False)
+    card = card_for(fitted.preprocessing, overview, data, getattr(fitted, "threshold", None))
+    content = with_card(fitted.export(), card)
     exported = open_model(content)
     for seed in range(_SAMPLES_CHECKED):
         sample = _synthetic_sample(fitted.preprocessing, seed)
@@ -30,31 +43,36 @@ def export_model(fitted: Fitted, labels: list[str], data: DataSettings) -> bytes
     return content
 
 
-def with_card(
-    graph: onnx.ModelProto,
-    preprocessing: Preprocessing | Vectoriser,
-    labels: list[str],
+def card_for(
+    preprocessing: Preprocessing | Frame | Vectoriser,
+    overview: Overview,
     data: DataSettings,
-) -> bytes:
-    common: dict[str, Any] = {"labels": labels, "label_map": data.label_map}
-    card: Card
+    threshold: float | None = None,
+) -> Card:
+    common: dict[str, Any] = {"labels": overview.labels, "label_map": data.label_map}
     if isinstance(preprocessing, Preprocessing):
-        card = ModelCard(**common, preprocessing=preprocessing)
-    elif isinstance(preprocessing, Columns):
+        return ModelCard(**common, preprocessing=preprocessing)
+    if isinstance(preprocessing, Frame):
+        if overview.task == "masks":
+            return MaskCard(**common, preprocessing=preprocessing, values=overview.mask_values)
+        return ObjectCard(**common, preprocessing=preprocessing, threshold=threshold)
+    if isinstance(preprocessing, Columns):
         common |= data.model_dump(include={"label_column", "subject_column"})
-        card = TableCard(**common, preprocessing=preprocessing)
-    else:
-        card = SignalCard(**common, preprocessing=preprocessing)
+        return TableCard(**common, preprocessing=preprocessing)
+    return SignalCard(**common, preprocessing=preprocessing)
+
+
+def with_card(graph: onnx.ModelProto, card: Card) -> bytes:
     onnx.helper.set_model_props(graph, {CARD_KEY: card.model_dump_json()})
     return bytes(graph.SerializeToString())
 
 
-def _synthetic_sample(preprocessing: Preprocessing | Vectoriser, seed: int) -> NDArray[Any]:
+def _synthetic_sample(preprocessing: Preprocessing | Frame | Vectoriser, seed: int) -> NDArray[Any]:
     """Smooth noise, or numbers with gaps: the coordinator holds no real sample."""
     rng = np.random.default_rng(seed)
-    if not isinstance(preprocessing, Preprocessing):
+    if not isinstance(preprocessing, Preprocessing | Frame):
         values = rng.normal(0, 10.0 ** (seed - 1), preprocessing.width).astype(np.float32)
         return np.where(rng.random(len(values)) < 0.2, np.float32(np.nan), values)
-    size, _, channels = preprocessing.shape
+    height, width, channels = preprocessing.shape
     coarse = rng.integers(256, size=(6, 6, channels), dtype=np.uint8)
-    return np.asarray(cv2.resize(coarse, (size, size)), np.uint8).reshape(preprocessing.shape)
+    return np.asarray(cv2.resize(coarse, (width, height)), np.uint8).reshape(preprocessing.shape)

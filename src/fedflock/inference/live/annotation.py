@@ -1,18 +1,19 @@
 """A copy of the video with the answers drawn on it."""
 
 import os
-from collections.abc import Sequence
 from pathlib import Path
 
 import cv2
 
+from fedflock.arrays import Pixels
 from fedflock.errors import FedflockError
+from fedflock.inference.drawing import Colour, draw_mask, draw_objects, write_caption
 from fedflock.inference.live.lines import FaceEntry, Line, Verdict
+from fedflock.inference.live.sight import Sighting
 from fedflock.inference.live.video import Frame, is_playable
 
 CODECS = {".mp4": "mp4v", ".mkv": "mp4v", ".mov": "mp4v", ".avi": "MJPG"}
-_FOUND, _HELD, _PLAIN = (110, 220, 80), (40, 190, 255), (255, 255, 255)
-_FONT = cv2.FONT_HERSHEY_SIMPLEX
+_FOUND, _HELD, _PLAIN = (80, 220, 110), (255, 190, 40), (255, 255, 255)
 
 
 class AnnotatedVideo:
@@ -24,9 +25,8 @@ class AnnotatedVideo:
         self._writer: cv2.VideoWriter | None = None
         self._written = 0
 
-    def add(self, frame: Frame, line: Line) -> None:
-        picture = cv2.cvtColor(frame.pixels, cv2.COLOR_RGB2BGR)
-        _draw(picture, line)
+    def add(self, frame: Frame, sighting: Sighting, line: Line, labels: list[str]) -> None:
+        picture = cv2.cvtColor(_drawn(frame.pixels, sighting, line, labels), cv2.COLOR_RGB2BGR)
         if self._writer is None:
             self._size = picture.shape[1], picture.shape[0]
             self._writer = self._open()
@@ -54,37 +54,29 @@ class AnnotatedVideo:
         return writer
 
 
-def _draw(picture: cv2.typing.MatLike, line: Line) -> None:
+def _drawn(image: Pixels, sighting: Sighting, line: Line, labels: list[str]) -> Pixels:
+    if sighting.objects is not None:
+        return draw_objects(image, sighting.objects, labels)
+    if sighting.places is not None:
+        return draw_mask(image, sighting.places, labels)
+    picture = image.copy()
     for face in line["faces"]:
         cv2.rectangle(picture, face["box"][:2], face["box"][2:], _colour(face), 2)
     for face in reversed(line["faces"]):
-        _write(picture, f"{face['id']}: {_caption(face)}", face["box"][:2], _colour(face))
+        write_caption(picture, f"{face['id']}: {_caption(face)}", face["box"][:2], _colour(face))
     captions = [] if line["faces"] else [_caption(line)]
     if "signals" in line:
         captions.append(f"signals: {_caption(line['signals'])}")
     if "fused" in line:
         captions.append(f"fused: {_caption(line['fused'])}")
     if captions:
-        _write(picture, "   ".join(captions), (0, 0), _PLAIN)
+        write_caption(picture, "   ".join(captions), (0, 0), _PLAIN)
+    return picture
 
 
-def _colour(face: FaceEntry) -> tuple[int, int, int]:
+def _colour(face: FaceEntry) -> Colour:
     return _HELD if face["held"] else _FOUND
 
 
 def _caption(said: Verdict | FaceEntry) -> str:
     return f"{said['label']} {said['confidence']:.0%}" if said["label"] else str(said.get("status"))
-
-
-def _write(
-    picture: cv2.typing.MatLike, text: str, corner: Sequence[int], colour: tuple[int, int, int]
-) -> None:
-    scale = max(0.35, picture.shape[0] / 900)
-    (width, height), below = cv2.getTextSize(text, _FONT, scale, 1)
-    left, bottom = corner[0], max(corner[1], height + below + 4)
-    cv2.rectangle(
-        picture, (left, bottom - height - below - 4), (left + width + 6, bottom), colour, -1
-    )
-    cv2.putText(
-        picture, text, (left + 3, bottom - below - 1), _FONT, scale, (0, 0, 0), 1, cv2.LINE_AA
-    )

@@ -1,18 +1,20 @@
-"""An image model's answers for a run of frames: for each face or for the whole, smoothed."""
+"""What an image model sees in a run of frames: a label for each face or the whole, or a scene."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import NamedTuple
 
 import cv2
+import numpy as np
 
-from fedflock.arrays import Floats, Pixels
+from fedflock.arrays import Floats, Integers, Pixels
 from fedflock.features.faces import Box, FinderName, face_finder
+from fedflock.features.scenes import Objects
 from fedflock.inference.live.framing import FaceFraming, label_for_ahead
 from fedflock.inference.live.tracking import FaceTracker
 from fedflock.inference.live.video import Frame
-from fedflock.inference.model import Answer, Model
+from fedflock.inference.model import Answer, MaskModel, Model, ObjectModel
 
 _HOLD_S = 2.0
 _HOLD_POSE_S = 10.0
@@ -31,8 +33,14 @@ class Face(NamedTuple):
 
 class Sighting(NamedTuple):
     answer: Answer | None
-    """Of the whole frame or of its first face. None where a face is needed and there is none."""
+    """Of the whole frame, its first face or its likeliest object. None if there is no such."""
     faces: Sequence[Face] = ()
+    objects: Objects | None = None
+    places: Integers | None = None
+    """Of a segmenter: each pixel's place in its labels, at the model's own size."""
+
+
+Sight = Callable[[Frame], Sighting]
 
 
 class FrameSight:
@@ -73,6 +81,21 @@ class FaceSight:
         return Sighting(faces[0].answer if faces else None, faces)
 
 
+def see_objects(model: ObjectModel, least: float | None, frame: Frame) -> Sighting:
+    objects = model.objects(frame.pixels, model.card.threshold if least is None else least)
+    likeliest = np.zeros(len(model.labels))
+    np.maximum.at(likeliest, objects.labels, objects.confidences)
+    return Sighting(model.answer(likeliest) if len(objects.labels) else None, objects=objects)
+
+
+def see_pixels(model: MaskModel, frame: Frame) -> Sighting:
+    """The answer's probabilities are the labels' shares of the frame."""
+    shown = model.card.preprocessing
+    places = model.places(frame.pixels, (shown.width, shown.height))
+    shares = np.bincount(places.ravel(), minlength=len(model.labels)) / places.size
+    return Sighting(model.answer(shares), places=places)
+
+
 class _Opinion:
     """A moving average of one subject's probabilities. The model rests while little changes."""
 
@@ -89,8 +112,7 @@ class _Opinion:
             kept = math.exp((then_s - time_s) / self._smooth_s)
             probabilities = kept * average + (1 - kept) * probabilities
         self._average = time_s, probabilities
-        best = int(probabilities.argmax())
-        return Answer(self._model.labels[best], float(probabilities[best]), probabilities, False)
+        return self._model.answer(probabilities)
 
     def _judge(self, pixels: Pixels, time_s: float) -> Floats:
         if self._judged:

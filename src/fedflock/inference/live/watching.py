@@ -5,9 +5,10 @@ from __future__ import annotations
 import math
 import os
 import sys
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, TextIO, cast, get_args
 
@@ -20,20 +21,28 @@ from fedflock.inference.live.framing import is_about_faces, label_for_ahead
 from fedflock.inference.live.lines import Line, frame_line, in_words, signal_line, verdict
 from fedflock.inference.live.readings import is_stream, readings
 from fedflock.inference.live.sensing import BesideVideo, Inbox, each_second
-from fedflock.inference.live.sight import FaceSight, FrameSight, Sighting
+from fedflock.inference.live.sight import FaceSight, FrameSight, Sight, see_objects, see_pixels
 from fedflock.inference.live.timeline import Timeline
-from fedflock.inference.live.video import STANDARD_INPUT, Frame, Video, may_hold_secrets
-from fedflock.inference.model import Model, TableModel, load
+from fedflock.inference.live.video import STANDARD_INPUT, Video, may_hold_secrets
+from fedflock.inference.model import (
+    MaskModel,
+    Model,
+    ObjectModel,
+    TableModel,
+    as_model,
+    check_min_confidence,
+)
 from fedflock.progress import Progress
 
 if TYPE_CHECKING:
     from fedflock.inference.signals import SignalModel
 
 Place = str | os.PathLike[str]
+Seeing = Model | ObjectModel | MaskModel
 
 
 def watch(
-    *runs: Place | Model | SignalModel,
+    *runs: Place | Seeing | SignalModel,
     source: Place | int | None = None,
     signals: Place | None = None,
     offset: float = 0.0,
@@ -42,6 +51,7 @@ def watch(
     finder: str | None = None,
     smooth: float = 0.25,
     thorough: bool = False,
+    min_confidence: float | None = None,
     out: Place | None = None,
     timeline: Place | None = None,
     quiet: bool = False,
@@ -52,7 +62,8 @@ def watch(
     camera and finishes the files.
 
     Args:
-        runs: An image model, a signal model, or one of each: run folders, ONNX files or models.
+        runs: An image model, a signal model, or one of each; or a detector or a segmenter.
+            Give run folders, ONNX files or models.
         source: A camera's number, a video file, a stream's URL, or `-` for standard input.
         signals: A recording, a file or pipe of `[TIME,]CHANNEL,VALUE` lines, or `-`.
         offset: Seconds from the first reading to the video's first frame, unless both are live.
@@ -61,6 +72,7 @@ def watch(
         finder: `yunet` or `cascade`. By default the model's own, or the best that is at hand.
         smooth: The time constant, in seconds, of the average over frames; 0 for none.
         thorough: Search every frame for faces, and never reuse the model's answer.
+        min_confidence: Of a detector's boxes. By default its working threshold.
         out: A new video file for an annotated copy.
         timeline: A new CSV file for the spans of each label.
         quiet: Print nothing on standard error.
@@ -70,19 +82,28 @@ def watch(
     _check_options(offset, finder, smooth)
     rule = rule_named(fusion)
     seeing, sensing = _models(runs)
+    check_min_confidence(seeing, min_confidence)
     video, recording = _sources(source, signals, seeing is not None, sensing is not None)
     if out is not None and not seeing:
         raise FedflockError("There is no video to annotate: leave --out off, or add an image run.")
     if out is not None and Path(out).suffix.lower() not in CODECS:
         raise FedflockError(f"--out names a video file, so end it in {', '.join(CODECS)}.")
     sensors = _Sensors(sensing, recording, offset, rule) if sensing else None
-    if seeing:
-        sight = _sight(seeing, faces, cast(FinderName | None, finder), smooth, thorough, progress)
+    ahead = None
+    if seeing is None:
+        lines = _signal_lines(cast(_Sensors, sensors), progress)
+    else:
+        if isinstance(seeing, Model):
+            chosen, ahead = cast(FinderName | None, finder), label_for_ahead(seeing.labels)
+            sight = _label_sight(seeing, faces, chosen, smooth, thorough, progress)
+        elif faces or finder:
+            raise FedflockError("This run sees whole scenes: leave --faces and --finder off.")
+        elif isinstance(seeing, ObjectModel):
+            sight = partial(see_objects, seeing, min_confidence)
+        else:
+            sight = partial(see_pixels, seeing)
         lines = _video_lines(video, sight, seeing.labels, sensors, out, progress)
-        return _with_timeline(lines, timeline, label_for_ahead(seeing.labels), progress)
-    return _with_timeline(
-        _signal_lines(cast(_Sensors, sensors), progress), timeline, None, progress
-    )
+    return _with_timeline(lines, timeline, ahead, progress)
 
 
 @dataclass(frozen=True)
@@ -105,17 +126,21 @@ def _check_options(offset: float, finder: str | None, smooth: float) -> None:
         raise unknown_name("face finder", finder, get_args(FinderName))
 
 
-def _models(runs: Sequence[Place | Model | SignalModel]) -> tuple[Model | None, SignalModel | None]:
+def _models(
+    runs: Sequence[Place | Seeing | SignalModel],
+) -> tuple[Seeing | None, SignalModel | None]:
     if any(may_hold_secrets(str(run)) for run in runs if isinstance(run, str | os.PathLike)):
         raise FedflockError("A URL is not a run: put --source before it.")
-    models = [load(run) if isinstance(run, str | os.PathLike) else run for run in runs]
-    seeing = next((model for model in models if isinstance(model, Model)), None)
-    sensing = next((model for model in models if not isinstance(model, Model | TableModel)), None)
+    models = [as_model(run) for run in runs]
+    seeing = next((model for model in models if isinstance(model, Seeing)), None)
+    sensing = next((model for model in models if not isinstance(model, Seeing | TableModel)), None)
     if not models or len(models) != (seeing is not None) + (sensing is not None):
         given = " and ".join(f"one on {model.card.task}" for model in models) or "none"
         raise FedflockError(
             f"Give a run on images, a run on signals, or one of each, rather than {given}."
         )
+    if sensing and isinstance(seeing, ObjectModel | MaskModel):
+        raise FedflockError("Boxes and masks are not fused with signals: watch each run alone.")
     return seeing, sensing
 
 
@@ -146,14 +171,14 @@ def _sources(
     return video, recording
 
 
-def _sight(
+def _label_sight(
     model: Model,
     faces: bool | None,
     finder: FinderName | None,
     smooth_s: float,
     thorough: bool,
     progress: Progress,
-) -> Callable[[Frame], Sighting]:
+) -> Sight:
     preprocessing = model.card.preprocessing
     if faces is None and not (faces := is_about_faces(model.labels, preprocessing)):
         progress.say("Labelling whole frames. If this model is for faces, add --faces.")
@@ -170,7 +195,7 @@ def _sight(
 
 def _video_lines(
     source: str,
-    sight: Callable[[Frame], Sighting],
+    sight: Sight,
     labels: list[str],
     sensors: _Sensors | None,
     out: Place | None,
@@ -197,7 +222,7 @@ def _video_lines(
         for frame in video:
             advance(1)
             sighting = sight(frame)
-            line = frame_line(frame, sighting)
+            line = frame_line(frame, sighting, labels)
             if sensors:
                 sensed = sense(frame.time_s)
                 line["signals"] = verdict(sensed, "no signal")
@@ -205,7 +230,7 @@ def _video_lines(
                     fused = fuse([sighting.answer, sensed], sensors.rule, labels)
                     line["fused"] = verdict(fused, "no face or signal")
             if out is not None:
-                copy.add(frame, line)
+                copy.add(frame, sighting, line, labels)
             yield line
 
 
@@ -222,7 +247,7 @@ def _with_timeline(
         timeline = Timeline(ahead, None if place is None else stack.enter_context(_new_file(place)))
         try:
             for line in stack.enter_context(closing(lines)):
-                timeline.add(line["time_s"], in_words(line.get("fused", line)))
+                timeline.add(line["time_s"], in_words(line))
                 yield line
         finally:
             timeline.close()

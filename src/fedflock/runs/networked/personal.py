@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, Literal, Protocol, cast
 
 import numpy as np
 
+from fedflock.data.overview import Overview
 from fedflock.federation.seam import Request, Trained
 from fedflock.files import write_atomically
 from fedflock.inference.model import MODEL_FILE
@@ -70,10 +71,10 @@ def keep_model(
     site: Site[Any],
     tested: Sequence[Trained],
     final: Trained,
-    labels: list[str],
+    overview: Overview,
     data: DataSettings,
 ) -> Choice:
-    from fedflock.runs.export import with_card
+    from fedflock.runs.export import card_for, with_card
 
     adapter = cast(Adapter, import_module(ADAPTERS[type(final.score).__name__]))
 
@@ -98,6 +99,6 @@ def keep_model(
         federated=right[0] / max(samples, 1),
         personal=right[best] / max(samples, 1),
     )
-    write_atomically(out / MODEL_FILE, with_card(graph, preprocessing, labels, data))
+    write_atomically(out / MODEL_FILE, with_card(graph, card_for(preprocessing, overview, data)))
     write_atomically(out / CHOICE_FILE, choice.model_dump_json(indent=1).encode())
     return choice

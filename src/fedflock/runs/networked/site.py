@@ -132,7 +132,8 @@ class SiteSamples:
             label_map = renames | {old: renames.get(fold(new), new) for old, new in own.items()}
             data = self._settings.data.model_copy(update={"label_map": label_map})
             out = folder_for(self._out, self._run)
-            choice = keep_model(out, self._site, tested, final, self._setup.labels, data)
+            overview = replace(self.holdings.overview, labels=self._setup.labels)
+            choice = keep_model(out, self._site, tested, final, overview, data)
             self._progress.say(f"{choice.summary()} See {out}")
 
     def _finder(self) -> FinderName:
