@@ -2,6 +2,7 @@
 
 import hashlib
 import threading
+from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -63,17 +64,30 @@ class Backbone:
 
 def backbone_path(name: str, size: int) -> Path:
     """Where the graph of a timm model that takes `size`-pixel images is cached."""
-    key = hashlib.sha256(f"{name!a}/{size}/{_EXPORT_VERSION}".encode()).hexdigest()[:16]
+    return _graph_path(f"{name!a}/{size}")
+
+
+def _graph_path(description: str) -> Path:
+    key = hashlib.sha256(f"{description}/{_EXPORT_VERSION}".encode()).hexdigest()[:16]
     return cache_folder() / f"backbone-{key}.onnx"
 
 
-def load_backbone(name: str, size: int) -> Backbone:
-    path = backbone_path(name, size)
+def cached_graph(description: str, export: Callable[[], bytes]) -> Path:
+    path = _graph_path(description)
     with _LOADING:
         if not path.exists():
-            from fedflock.features.export_backbone import export_backbone
+            write_atomically(path, export())
+    return path
 
-            write_atomically(path, export_backbone(name, size))
+
+def load_backbone(name: str, size: int) -> Backbone:
+    def export() -> bytes:
+        from fedflock.features.export_backbone import export_backbone
+
+        return export_backbone(name, size)
+
+    path = cached_graph(f"{name!a}/{size}", export)
+    with _LOADING:
         return _open(path)
 
 

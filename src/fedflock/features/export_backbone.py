@@ -30,7 +30,7 @@ def export_backbone(name: str, size: int) -> bytes:
         output.CopyFrom(
             onnx.helper.make_tensor_value_info(output.name, onnx.TensorProto.FLOAT, [1, width])
         )
-    return _quantised(graph) if taps.is_transformer else bytes(graph.SerializeToString())
+    return quantised(graph) if taps.is_transformer else bytes(graph.SerializeToString())
 
 
 class _Pool(nn.Module):
@@ -92,7 +92,7 @@ class _Taps(nn.Module):
         )
 
 
-def _quantised(graph: onnx.ModelProto) -> bytes:
+def quantised(graph: onnx.ModelProto) -> bytes:
     """A quarter of the size and twice the speed. Heads are fitted on these very features."""
     logging.disable(logging.WARNING)  # It advises on the root logger.
     try:

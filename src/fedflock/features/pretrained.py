@@ -4,7 +4,7 @@ import io
 import logging
 import threading
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -28,7 +28,9 @@ def seeded(seed: int) -> Iterator[None]:
         yield
 
 
-def create_timm_model(name: str, size: int, *, pretrained: bool, **options: Any) -> Any:
+def create_timm_model(
+    name: str, size: int | tuple[int, int], *, pretrained: bool, **options: Any
+) -> Any:
     """A timm model without its classifier, fitted to `size` pixels if its size is fixed."""
     import timm
 
@@ -60,15 +62,21 @@ def create_timm_model(name: str, size: int, *, pretrained: bool, **options: Any)
 
 def to_onnx(module: nn.Module, shape: Sequence[int], outputs: Sequence[str]) -> onnx.ModelProto:
     """Export a module that takes one uint8 image of `shape`, (height, width, channels)."""
+    return trace(module, {INPUT: torch.zeros(1, *shape, dtype=torch.uint8)}, outputs)
+
+
+def trace(
+    module: nn.Module, examples: Mapping[str, torch.Tensor], outputs: Sequence[str]
+) -> onnx.ModelProto:
     file: Any = io.BytesIO()
     with warnings.catch_warnings(), torch.no_grad():
         # The tracing exporter is deprecated, but takes a second where its successor takes ten.
         warnings.simplefilter("ignore")
         torch.onnx.export(
             module.eval(),
-            (torch.zeros(1, *shape, dtype=torch.uint8),),
+            tuple(examples.values()),
             file,
-            input_names=[INPUT],
+            input_names=list(examples),
             output_names=list(outputs),
             opset_version=OPSET,
             dynamo=False,

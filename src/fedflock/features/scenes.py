@@ -14,6 +14,7 @@ from fedflock.features.preprocessing import Prepared, resize
 from fedflock.records import Record
 
 MAX_SIDE = 1280
+MAX_VIEWS = 64
 LEAST_CONFIDENCE = 0.05
 MOST_OBJECTS = 300
 _SAME_OBJECT_IOU = 0.6

@@ -4,10 +4,13 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from fedflock.arrays import Arrays
+from fedflock.arrays import Arrays, Integers
+from fedflock.data.catalogue import SCENE_TASKS
 from fedflock.data.splits import Cells
+from fedflock.features.annotations import VOID
 from fedflock.features.faces import FinderName, face_finder
 from fedflock.federation.seam import Request
+from fedflock.learners.scenes.truth import true_objects, true_pixels
 from fedflock.learners.site import ImageSite, Site
 from fedflock.threads import on_all_cores
 
@@ -24,9 +27,21 @@ class CountSamples(Request):
         rows = site.rows_in(self.cells)
         return {
             "samples": np.array(len(rows)),
-            "labels": np.bincount(site.labels[rows], minlength=site.classes),
+            "labels": np.bincount(_labels_shown(site, rows), minlength=site.classes),
             "people": np.array(len(np.unique(site.people[rows]))),
         }
+
+
+def _labels_shown(site: Site[Any], rows: Integers) -> Integers:
+    """A scene counts once for each label that it shows."""
+    if (task := site.store.catalogue.task) not in SCENE_TASKS:
+        return site.labels[rows]
+    shown = (
+        true_objects(site, row)[0].labels if task == "objects" else true_pixels(site, row)
+        for row in rows
+    )
+    labels = np.concatenate([rows[:0], *map(np.unique, shown)])
+    return labels[labels != VOID]
 
 
 class ProbeFaces(Request):

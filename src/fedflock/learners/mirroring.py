@@ -26,3 +26,10 @@ def mirrored_labels(labels: Sequence[str], setting: bool | Auto) -> tuple[int, .
             f"Mirroring needs a label {missing[0]!r}, which the data lacks: set mirror to false."
         )
     return tuple(labels.index(label) for label in opposites)
+
+
+def may_mirror_scenes(labels: Sequence[str], setting: bool | Auto) -> bool:
+    """Left to itself, unless a label names a side, or is a letter or a number."""
+    if setting != "auto":
+        return setting
+    return not any(_SIDE.search(label) or len(label) == 1 or label.isdigit() for label in labels)

@@ -2,11 +2,14 @@
 
 from typing import Any
 
+from fedflock.data.catalogue import SCENE_TASKS
 from fedflock.data.overview import Overview
 from fedflock.data.recordings import channel_name
 from fedflock.errors import FedflockError, unknown_name
 from fedflock.records import unless_auto
 from fedflock.search.spaces import Range
+from fedflock.settings.pipeline import decide_pipeline
+from fedflock.settings.scenes import decide_scenes
 from fedflock.settings.schema import Settings
 from fedflock.settings.sources import TABLES_USED, given_values, value_of, with_values
 
@@ -14,8 +17,17 @@ USUAL_RATES = {"muon": 4e-3, "adamw": 1e-3, "adam": 1e-3, "sgd": 0.03}
 BUILT_IN_MODELS = ("small", "fed-hoer", "multi-emo")
 
 _PENALTIES = [0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0]
+_MEMORIES = [0.0, 0.25, 0.5]
 _WINDOWS = [5, 15, 30, 60]
 _LEAF_SIZES = [1, 4, 16, 48]
+_LEARNERS = {
+    "images": ("head", "network", "pipeline"),
+    "signals": ("forest",),
+    "table": ("forest",),
+    "objects": ("detector", "pipeline"),
+    "masks": ("segmenter", "pipeline"),
+}
+_CROSS_VALIDATING = ("head", "forest")
 _FEWEST_UNITS = 3
 """One each to train on, to tune on and to test on."""
 _STEPS_PER_ROUND = 36
@@ -24,16 +36,17 @@ _MANY_IMAGES = 10_000
 
 def decide(settings: Settings, data: Overview) -> Settings:
     """Deciding again changes nothing, so a run's `settings.toml` repeats the run."""
-    if len(data.labels) < 2:
+    if len(data.labels) < 2 and data.task != "objects":
         raise FedflockError(
             f"All {data.noun}s have the one label {data.labels[0]!r}: give data with two or more "
             f"labels{', such as a folder with a folder for each' * (data.task == 'images')}."
         )
     given = given_values(settings)
     settings = _fill(settings, {"learner": _learner(given, data)})
-    if (settings.learner == "forest") == (data.task == "images"):
+    if settings.learner not in _LEARNERS[data.task]:
+        kind = data.task if data.task in SCENE_TASKS else f"{data.noun}s"
         raise FedflockError(
-            f"The {settings.learner} learner does not take {data.noun}s: drop the setting, "
+            f"The {settings.learner} learner does not take {kind}: drop the setting, "
             "recipe or --init that asks for it."
         )
     settings = _fill(settings, {"split": "subject" if data.people else "sample"})
@@ -45,7 +58,8 @@ def decide(settings: Settings, data: Overview) -> Settings:
     elif settings.learner == "forest":
         settings, space = _forest(settings, data)
     else:
-        settings = _fill(settings, _network(settings, data))
+        usual = {"network": _network, "pipeline": decide_pipeline}
+        settings = _fill(settings, usual.get(settings.learner, decide_scenes)(settings, data))
         optimiser = unless_auto(settings.network.optimiser, "adamw")
         settings = _fill(settings, {"network.learning_rate": USUAL_RATES[optimiser]})
         if settings.server.strategy == "fedavgm":
@@ -58,7 +72,9 @@ def decide(settings: Settings, data: Overview) -> Settings:
     for key in unless_auto(settings.search.space, {}):
         if key.partition(".")[0] not in TABLES_USED[settings.learner]:
             raise FedflockError(f"The {settings.learner} learner has no {key}: remove its range.")
-    if settings.learner != "network" and (
+        if key == "network.augment" and "scene" in TABLES_USED[settings.learner]:
+            raise FedflockError("A scene's views are made once, so network.augment is not tunable.")
+    if settings.learner in _CROSS_VALIDATING and (
         settings.search.scope == "site" or settings.search.size_weight
     ):
         raise FedflockError("search.scope and search.size_weight are for learner=network: set it.")
@@ -88,7 +104,7 @@ def _fill(settings: Settings, values: dict[str, Any]) -> Settings:
 def _learner(given: dict[str, Any], data: Overview) -> str:
     """Frozen features win until there are enough small images to learn features from."""
     if data.task != "images":
-        return "forest"
+        return _LEARNERS[data.task][0]
     keys = [key.removeprefix("search.space.") for key in given]
     if any(key.startswith(("network.", "server.")) for key in keys):
         return "network"
@@ -158,7 +174,7 @@ def _folds(settings: Settings, data: Overview) -> int:
         raise FedflockError(
             f"There are only {units} {settings.split}s: use --folds {units} or less."
         )
-    return min(5, units) if settings.learner != "network" and not data.has_test else 1
+    return min(5, units) if settings.learner in _CROSS_VALIDATING and not data.has_test else 1
 
 
 def _head(data: Overview) -> dict[str, Any]:
@@ -209,10 +225,11 @@ def _network(settings: Settings, data: Overview) -> dict[str, Any]:
 
 def _network_space(settings: Settings) -> dict[str, Any]:
     rate = unless_auto(settings.network.learning_rate, 0.0)
-    space = {
-        "network.learning_rate": Range(low=rate / 4, high=rate * 4, log=True),
-        "network.augment": Range(low=0.3, high=1.5),
-    }
+    space: dict[str, Any] = {"network.learning_rate": Range(low=rate / 4, high=rate * 4, log=True)}
+    if settings.learner == "network":
+        space["network.augment"] = Range(low=0.3, high=1.5)
     if settings.server.strategy in ("fedadam", "fedyogi"):
         space["server.learning_rate"] = Range(low=0.002, high=0.05, log=True)
-    return {key: range_.model_dump() for key, range_ in space.items()}
+    space = {key: range_.model_dump() for key, range_ in space.items()}
+    # Not `server.focus`: sums of the same updates under other weights would reveal them.
+    return space | ({"server.memory": _MEMORIES} if settings.server.strategy == "caviar" else {})

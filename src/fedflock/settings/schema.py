@@ -11,6 +11,7 @@ from fedflock.data.splits import Unit
 from fedflock.errors import unknown_name
 from fedflock.features.faces import FinderName
 from fedflock.features.preprocessing import MAX_SIZE, Crop
+from fedflock.features.scenes import MAX_SIDE, MAX_VIEWS
 from fedflock.federation.remote.settings import FederationSettings, PrivacySettings
 from fedflock.federation.strategies import ServerSettings
 from fedflock.records import Auto, Names, Record
@@ -43,6 +44,14 @@ class ImageSettings(Record):
     size: Annotated[int, Field(ge=8, le=MAX_SIZE)] | Auto = "auto"
     grey: bool | Auto = "auto"
     finder: FinderName | Auto = "auto"
+
+
+class SceneSettings(Record):
+    backbone: str = "mobilenetv3_large_100.ra_in1k"
+    width: Annotated[int, Field(ge=32, le=MAX_SIDE, multiple_of=32)] | Auto = "auto"
+    height: Annotated[int, Field(ge=32, le=MAX_SIDE, multiple_of=32)] | Auto = "auto"
+    stride: Literal[4, 8, 16] | Auto = "auto"
+    views: Annotated[int, Field(ge=1, le=MAX_VIEWS)] | Auto = "auto"
 
 
 class SignalSettings(Record):
@@ -130,6 +139,7 @@ class Settings(Record):
     data: DataSettings = Field(default_factory=DataSettings)
     partition: PartitionSettings = Field(default_factory=PartitionSettings)
     image: ImageSettings = Field(default_factory=ImageSettings)
+    scene: SceneSettings = Field(default_factory=SceneSettings)
     signal: SignalSettings = Field(default_factory=SignalSettings)
     forest: ForestSettings = Field(default_factory=ForestSettings)
     head: HeadSettings = Field(default_factory=HeadSettings)

@@ -28,6 +28,7 @@ _TEXTS = (
     "data.site_column",
     "init",
     "network.model",
+    "scene.backbone",
 )
 # They fix a run's length or its machinery before any trial starts.
 _NOT_TUNABLE = ("rounds", "precision", "threads", "mirror", "pooled")

@@ -14,10 +14,11 @@ from fedflock.learners.census import CountSamples
 from fedflock.learners.crops import CropCandidates
 from fedflock.learners.gradient.coach import Coach
 from fedflock.learners.gradient.search import SHAPING
+from fedflock.learners.gradient.start import named_weights
 from fedflock.learners.learner import Alone, Fitted, Job
 from fedflock.learners.mirroring import mirrored_labels
 from fedflock.learners.network.predictor import Predictor
-from fedflock.learners.network.start import named_weights, trained_model
+from fedflock.learners.network.start import trained_model
 from fedflock.learners.network.trainee import NetworkTrainee
 from fedflock.metrics.tally import calibrate
 from fedflock.records import unless_auto
