@@ -42,6 +42,11 @@ class Sample:
     """Of a scene. Its `label` then only stratifies splits, and may be empty."""
     mask: str | None = None
     """The path of a scene's index mask."""
+    mask_turn: int = 1
+    """The EXIF orientation that lays the mask on the upright image."""
+    shown: tuple[int, ...] = ()
+    """The values in the mask."""
+    mask_digest: bytes = b""
 
 
 class Skipped(NamedTuple):
@@ -71,3 +76,16 @@ class Catalogue:
     """For each label of signals, how long its shorter stages last."""
     mask_labels: dict[int, str] = field(default_factory=dict)
     """What each value of an index mask means. Any other value is void."""
+
+    @property
+    def labels(self) -> list[str]:
+        """Those that some sample has or shows."""
+        return sorted({label for sample in self.samples for label in labels_in(self, sample)})
+
+
+def labels_in(catalogue: Catalogue, sample: Sample) -> set[str]:
+    """The classes that a scene shows, or any other sample's one label."""
+    if catalogue.task not in SCENE_TASKS:
+        return {sample.label}
+    in_mask = filter(None, map(catalogue.mask_labels.get, sample.shown))
+    return {box.label for box in sample.boxes}.union(in_mask)

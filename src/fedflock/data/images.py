@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
 from fedflock.data.listing import HAS_AVIF, list_folder, require_existing
+from fedflock.data.orientation import SIDEWAYS, UPRIGHT, Header
 from fedflock.errors import FedflockError
 
 MAX_PIXELS = 100_000_000
@@ -25,7 +26,6 @@ BACKGROUND = (255, 255, 255)
 # Pillow loads all its plugins on reaching TIFF, so the common formats go first. JPEG covers MPO.
 _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "PPM", "TIFF", "WEBP", *(["AVIF"] if HAS_AVIF else []))
 _SENSOR_BITS = (8, 10, 12, 14, 16)
-_SIDEWAYS_ORIENTATIONS = (5, 6, 7, 8)
 _TOO_MANY_PIXELS = f"larger than {MAX_PIXELS // 10**6} million pixels"
 
 # Pillow remarks on odd metadata and large images. Silenced once, as doing so per call would race.
@@ -46,7 +46,7 @@ def decode(content: bytes, *, min_side: int | None = None) -> NDArray[np.uint8]:
     """
     if not content:
         raise UnreadableImage("empty file")
-    with _open_image(io.BytesIO(content)) as image:
+    with open_image(io.BytesIO(content)) as image:
         if min_side:
             image.draft(None, (min_side, min_side))
         image.load()
@@ -63,14 +63,28 @@ def read_bytes(path: str) -> bytes:
 
 def image_size(path: str) -> tuple[int, int]:
     """Give the upright (width, height), as `decode` would, from the header alone."""
-    with _open_file(path) as file, _open_image(file) as image:
-        width, height = image.size
+    return read_header(path)[:2]
+
+
+def upright_size(content: bytes) -> tuple[int, int]:
+    """The same, for a file that has been read already."""
+    return _header(io.BytesIO(content))[:2]
+
+
+def read_header(path: str) -> Header:
+    with _open_file(path) as file:
+        return _header(file)
+
+
+def _header(file: BinaryIO) -> Header:
+    with open_image(file) as image:
+        (width, height), orientation = image.size, UPRIGHT
         with suppress(Exception):
-            # The base method, as PNG's own decodes the pixels. TIFF's size is upright already.
-            orientation = Image.Image.getexif(image).get(ExifTags.Base.Orientation)
-            if orientation in _SIDEWAYS_ORIENTATIONS and image.format != "TIFF":
-                return height, width
-        return width, height
+            # The base method, as PNG's own decodes the pixels.
+            orientation = int(Image.Image.getexif(image).get(ExifTags.Base.Orientation, UPRIGHT))
+        if orientation in SIDEWAYS and image.format != "TIFF":  # TIFF's size is upright already.
+            width, height = height, width
+        return Header(width, height, orientation)
 
 
 def find_images(paths: Iterable[str | os.PathLike[str]]) -> list[str]:
@@ -106,7 +120,7 @@ def _open_file(path: str) -> Iterator[BinaryIO]:
 
 
 @contextmanager
-def _open_image(file: BinaryIO) -> Iterator[Image.Image]:
+def open_image(file: BinaryIO) -> Iterator[Image.Image]:
     try:
         with Image.open(file, formats=_FORMATS) as image:
             if image.width * image.height > MAX_PIXELS:

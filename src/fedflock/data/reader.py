@@ -22,9 +22,11 @@ from fedflock.data.manifest import open_manifest, read_manifest
 from fedflock.data.names import fold, is_common_label
 from fedflock.data.published import CK_PLUS, folders_of_distinct_sets, read_published, recognise
 from fedflock.data.recordings import find_recordings
+from fedflock.data.scene_options import SceneOptions
+from fedflock.data.scenes.reader import read_scenes, read_scenes_from
 from fedflock.data.stages import open_stages, read_moments, read_stages
 from fedflock.data.tables import TABLE_EXTENSIONS, MissingColumns, Table
-from fedflock.data.template import read_template
+from fedflock.data.template import gives_labels, read_template
 from fedflock.data.tidy import tidy
 from fedflock.errors import FedflockError
 
@@ -38,13 +40,16 @@ def read(
     label_map: Mapping[str, str] | None = None,
     columns: TableColumns | None = None,
     paired: bool = False,
+    scenes: SceneOptions | None = None,
 ) -> Catalogue:
-    """List the labelled samples in a folder or a CSV file, without decoding any image or signal.
+    """List the labelled samples in a folder or a CSV file, without loading images or signals.
 
     `layout` is a template such as `{site}/{label}/{subject}_*.jpg`; without one the layout is
     recognised. `label_map` renames labels, and drops those that it maps to "". Naming `columns`
-    makes it a feature table. With `paired`, a manifest is read with its recordings.
+    makes it a feature table. With `paired`, a manifest is read with its recordings. `scenes`
+    settles what boxes or masks leave open.
     """
+    scenes = scenes or SceneOptions()
     require_existing(path := Path(path))
     path = path.resolve() if ".." in path.parts else path.absolute()
     if columns and columns.are_named:
@@ -56,7 +61,13 @@ def read(
     elif paired and any(map(_is_manifest, _tables_in(path) if path.is_dir() else [path])):
         catalogue = read_moments(_lone_table(path))
     elif path.is_dir():
-        catalogue = _read_folder(list_folder(path), layout)
+        listing = list_folder(path)
+        annotated = (
+            None if layout and gives_labels(layout) else read_scenes(listing, layout, scenes)
+        )
+        catalogue = annotated or _read_folder(listing, layout)
+    elif path.is_file() and (annotated := read_scenes_from(path, layout, scenes)):
+        catalogue = annotated
     elif layout is not None:
         raise FedflockError(f"A layout describes a folder and {path} is a file: give the folder.")
     else:
@@ -68,7 +79,7 @@ def _read_file(path: Path) -> Catalogue:
     if not path.is_file() or extension(path.name) not in (*TABLE_EXTENSIONS, "txt"):
         raise FedflockError(
             f"{path} is neither a folder nor a CSV file: give a folder of labelled images "
-            "(unpack an archive first) or a CSV of path,label."
+            "(unpack an archive first), a CSV of path,label, or a COCO JSON file near its images."
         )
     if path.name == fer.VOTES_FILE:
         return fer.read_fer_plus(path)

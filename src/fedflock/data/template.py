@@ -12,7 +12,7 @@ _FIELDS = ("label", "subject", "site", "split")
 _TOKEN = re.compile(r"(\{[^{}]*\}|\*\*/|\*+)")
 
 
-def compile_template(template: str) -> re.Pattern[str]:
+def compile_template(template: str, *, labelled: bool = True) -> re.Pattern[str]:
     """Translate a template into a pattern for paths relative to the data folder."""
     text = unicodedata.normalize("NFC", template.strip()).replace("\\", "/").removeprefix("./")
     if text.startswith(("/", "../")):
@@ -35,14 +35,18 @@ def compile_template(template: str) -> re.Pattern[str]:
                 raise unknown_name("layout field", name, _FIELDS)
             pattern += f"(?P={name})" if name in seen else f"(?P<{name}>[^/]+?)"
             seen.add(name)
-    if "label" not in seen:
+    if labelled and "label" not in seen:
         raise _bad(template, "has no {label}: add it where the paths give the label")
     # The extension may be left off, and is then no part of the last field.
     return re.compile(pattern + r"(?:\.[^./]+)?", re.IGNORECASE)
 
 
-def read_template(listing: Listing, template: str) -> Catalogue:
-    pattern = compile_template(template)
+def gives_labels(template: str) -> bool:
+    return "label" in compile_template(template, labelled=False).groupindex
+
+
+def read_template(listing: Listing, template: str, *, labelled: bool = True) -> Catalogue:
+    pattern = compile_template(template, labelled=labelled)
     samples: list[Sample] = []
     skipped: list[Skipped] = []
     for image in listing.images:
@@ -57,7 +61,7 @@ def read_template(listing: Listing, template: str) -> Catalogue:
             skipped.append(Skipped(image.relative, reason))
             continue
         subject, site = fields.get("subject") or None, fields.get("site") or None
-        samples.append(Sample(image.path, fields["label"], subject, site, part))
+        samples.append(Sample(image.path, fields.get("label", ""), subject, site, part))
     if not samples:
         name, reason = skipped[0]
         raise _bad(template, f"fits no image ({name}: {reason}): write it to fit such paths")

@@ -6,9 +6,10 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Literal
 
-from fedflock.data.catalogue import NOUNS, Catalogue, Sample, Skipped
+from fedflock.data.catalogue import NOUNS, SCENE_TASKS, Catalogue, Sample, Skipped
 from fedflock.data.names import fold
 from fedflock.data.published import recognise
+from fedflock.data.scenes.labels import relabel_scenes
 from fedflock.data.strays import can_leave_out
 from fedflock.errors import FedflockError
 
@@ -35,6 +36,16 @@ def _rename_labels(catalogue: Catalogue, label_map: Mapping[str, str]) -> Catalo
     for old, new in label_map.items():
         if renames.setdefault(fold(old), fold(new)) != fold(new):
             raise FedflockError(f"The label map renames {fold(old)!r} in two ways: keep one.")
+    relabel = relabel_scenes if catalogue.task in SCENE_TASKS else _relabel
+    renamed = relabel(catalogue, renames)
+    # Not an error: one map serves all sites, and a site may lack a label.
+    if renames and (absent := renames.keys() - catalogue.labels):
+        note = f"The label map names labels not found here: {', '.join(sorted(absent))}."
+        return _amend(renamed, renamed.samples, note)
+    return renamed
+
+
+def _relabel(catalogue: Catalogue, renames: Mapping[str, str]) -> Catalogue:
     samples = [
         sample if label == sample.label else replace(sample, label=label)
         for sample in catalogue.samples
@@ -45,9 +56,6 @@ def _rename_labels(catalogue: Catalogue, label_map: Mapping[str, str]) -> Catalo
     notes = []
     if dropped := len(catalogue.samples) - len(samples):
         notes.append(f"The label map drops {dropped:,} of {len(catalogue.samples):,} samples.")
-    # Not an error: one map serves all sites, and a site may lack a label.
-    if absent := renames.keys() - {sample.label for sample in catalogue.samples}:
-        notes.append(f"The label map names labels not found here: {', '.join(sorted(absent))}.")
     return _amend(catalogue, samples, *notes)
 
 

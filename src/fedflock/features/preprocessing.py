@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import Field
 
 from fedflock.arrays import Pixels
-from fedflock.data.catalogue import Catalogue, Sample
+from fedflock.data.catalogue import SCENE_TASKS, Catalogue, Sample
 from fedflock.data.images import decode, read_bytes
 from fedflock.features.faces import Box, FinderName, face_finder
 from fedflock.records import Record
@@ -15,6 +15,7 @@ from fedflock.records import Record
 Crop = Literal["whole", "portrait", "face"]
 
 MAX_SIZE = 512
+MAX_SCENE_SIDE = 1280
 FACE_MARGIN = {"yunet": 1.15, "cascade": 1.1}
 _PORTRAIT_SIDE = 0.75
 _EDGE_MAP_SIDE = 72
@@ -59,10 +60,15 @@ def load_image(path: str) -> Pixels:
     return decode(read_bytes(path), min_side=MAX_SIZE)
 
 
+def load_scene(path: str) -> Pixels:
+    """The same for detectors and segmenters, whose inputs are larger."""
+    return decode(read_bytes(path), min_side=MAX_SCENE_SIDE)
+
+
 def sample_image(catalogue: Catalogue, sample: Sample) -> Pixels:
     if catalogue.pixels is not None and sample.row is not None:
         return np.asarray(cv2.cvtColor(catalogue.pixels[sample.row], cv2.COLOR_GRAY2RGB), np.uint8)
-    return load_image(sample.path)
+    return load_scene(sample.path) if catalogue.task in SCENE_TASKS else load_image(sample.path)
 
 
 def portrait_box(image: Pixels) -> Box:

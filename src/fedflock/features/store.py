@@ -6,8 +6,9 @@ import mmap
 import os
 import tempfile
 import threading
-from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import suppress
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -15,13 +16,17 @@ from numpy.typing import DTypeLike, NDArray
 from fedflock.arrays import Floats, Integers, Pixels
 from fedflock.data.catalogue import Catalogue, Sample, Skipped
 from fedflock.data.images import UnreadableImage
+from fedflock.data.masks import sample_mask
 from fedflock.errors import FedflockError
 from fedflock.features.backbones import Pass, load_backbone
 from fedflock.features.cache import FeatureCache
 from fedflock.features.preprocessing import Preprocessing, sample_image
+from fedflock.features.scenes import Frame
 from fedflock.files import cache_folder
 from fedflock.progress import Progress
 from fedflock.threads import on_all_cores
+
+T = TypeVar("T")
 
 _CHUNK = 16
 
@@ -36,6 +41,7 @@ class View(NamedTuple):
 class _Facts(NamedTuple):
     digest: bytes
     short_side: int
+    aspect: float
     is_grey: bool
     image: Pixels
 
@@ -55,11 +61,11 @@ class ImageStore:
         self.digests: list[bytes] = []
         """Of the decoded pixels, so copies match whatever their names and metadata."""
         self.short_sides: list[int] = []
+        self.aspects: list[float] = []
         self.is_grey = True
         self._progress, self._memory = progress, memory
         self._decoded: dict[int, Pixels] = {}
-        self._views: dict[Preprocessing, View] = {}
-        self._features: dict[tuple[Preprocessing, Pass], Floats] = {}
+        self._kept: dict[Hashable, Any] = {}
         self._maps: list[mmap.mmap] = []
         self._lock = threading.RLock()
         self._read()
@@ -70,30 +76,38 @@ class ImageStore:
         try:
             return sample_image(self.catalogue, self.samples[row])
         except UnreadableImage as error:
-            raise FedflockError(
-                f"{self.samples[row].path} changed during the run ({error}): start again."
-            ) from None
+            raise _changed(self.samples[row].path, error) from None
 
-    def view(self, preprocessing: Preprocessing) -> View:
-        with self._lock:
-            if preprocessing not in self._views:
-                self._views[preprocessing] = self._make_view(preprocessing)
-            return self._views[preprocessing]
+    def mask(self, row: int) -> Pixels:
+        """A scene's mask values, upright and at the mask's own size."""
+        try:
+            return sample_mask(self.samples[row])
+        except UnreadableImage as error:
+            raise _changed(self.samples[row].mask, error) from None
+
+    def view(self, preprocessing: Preprocessing | Frame) -> View:
+        return self.keep(("view", preprocessing), lambda: self._make_view(preprocessing))
 
     def features(self, preprocessing: Preprocessing, source: Pass) -> Floats:
         """A row for each sample, in half precision whether computed or cached."""
+        if not self._memory:
+            self.page_out()  # So that only the features in use are resident.
+        key = "features", preprocessing, source
+        return self.keep(key, lambda: self._make_features(preprocessing, source))
+
+    def keep(self, key: Hashable, make: Callable[[], T]) -> T:
+        """Make something once, and keep it until `forget`. Other makers wait meanwhile."""
+        with suppress(KeyError):
+            return self._kept[key]
         with self._lock:
-            if not self._memory:
-                self.page_out()  # So that only the features in use are resident.
-            if (preprocessing, source) not in self._features:
-                self._features[preprocessing, source] = self._make_features(preprocessing, source)
-            return self._features[preprocessing, source]
+            if key not in self._kept:
+                self._kept[key] = make()
+            return self._kept[key]
 
     def forget(self) -> None:
-        """Drop the views and features, which are made again when asked for."""
+        """Drop all that was kept, which is made again when asked for."""
         with self._lock:
-            self._views.clear()
-            self._features.clear()
+            self._kept.clear()
             self._maps.clear()
 
     def page_out(self) -> None:
@@ -118,6 +132,7 @@ class ImageStore:
                 self.samples.append(sample)
                 self.digests.append(facts.digest)
                 self.short_sides.append(facts.short_side)
+                self.aspects.append(facts.aspect)
                 self.is_grey &= facts.is_grey
         if not self.samples:
             name, reason = self.skipped[-1]
@@ -133,11 +148,12 @@ class ImageStore:
         digest = hashlib.sha256(repr(image.shape).encode())
         digest.update(image.data)
         is_grey = self.is_grey and bool((image[::4, ::4, :1] == image[::4, ::4, 1:]).all())
-        return _Facts(digest.digest()[:16], min(image.shape[:2]), is_grey, image)
+        height, width = image.shape[:2]
+        return _Facts(digest.digest()[:16], min(height, width), width / height, is_grey, image)
 
-    def _make_view(self, preprocessing: Preprocessing) -> View:
+    def _make_view(self, preprocessing: Preprocessing | Frame) -> View:
         count = len(self.samples)
-        view = View(self._allocate((count, *preprocessing.shape), np.uint8), np.zeros(count, bool))
+        view = View(self.allocate((count, *preprocessing.shape), np.uint8), np.zeros(count, bool))
 
         def prepare(rows: Integers) -> int:
             for row in rows.tolist():
@@ -154,7 +170,7 @@ class ImageStore:
         backbone = load_backbone(source.backbone, preprocessing.size)
         cache = FeatureCache(f"{backbone.digest}/{source.mirrored}")
         pixels = self.view(preprocessing).pixels
-        features = self._allocate((len(pixels), backbone.width), np.float16)
+        features = self.allocate((len(pixels), backbone.width), np.float16)
 
         def extract(rows: Integers) -> int:
             # Keyed by what the backbone sees, so that no change to cropping can go unnoticed.
@@ -178,7 +194,8 @@ class ImageStore:
             backbone.unload()
         return features
 
-    def _allocate(self, shape: Sequence[int], dtype: DTypeLike) -> NDArray[Any]:
+    def allocate(self, shape: Sequence[int], dtype: DTypeLike) -> NDArray[Any]:
+        """An array to fill: in memory if it is small enough, else in a nameless file."""
         size = math.prod(shape) * np.dtype(dtype).itemsize
         if size <= self._memory:
             return np.empty(shape, dtype)
@@ -188,6 +205,10 @@ class ImageStore:
                 os.posix_fallocate(file.fileno(), 0, size)
             self._maps.append(mapped := mmap.mmap(file.fileno(), size))
             return np.ndarray(shape, dtype, mapped)
+
+
+def _changed(path: str | None, error: UnreadableImage) -> FedflockError:
+    return FedflockError(f"{path} changed during the run ({error}): start again.")
 
 
 def _chunks(count: int) -> Iterator[Integers]:

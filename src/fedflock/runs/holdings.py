@@ -10,6 +10,7 @@ from typing import Any, cast
 import numpy as np
 
 from fedflock.data import read
+from fedflock.data.catalogue import SCENE_TASKS
 from fedflock.data.overview import Overview
 from fedflock.data.partition import Method, assign_sites
 from fedflock.data.splits import SplitPlan, assign_cells
@@ -40,23 +41,28 @@ class Holdings:
             label_map=options.label_map,
             columns=options,
             paired=settings.learner == "forest",
+            scenes=options,
         )
-        if (count := len({sample.label for sample in catalogue.samples})) > MAX_LABELS:
+        if (count := len(catalogue.labels)) > MAX_LABELS:
             raise FedflockError(
                 f"{data}, read as {catalogue.reading}, has {count:,} labels and the limit is "
                 f"{MAX_LABELS:,}: check the layout, or drop labels with a label map."
             )
         self.store: ImageStore | VectorStore
-        if catalogue.task == "images":
+        if catalogue.task in ("images", *SCENE_TASKS):
             self.store = ImageStore(catalogue, progress, memory)
         else:
             self.store = VectorStore(catalogue, progress)
         store = self.store
         samples = store.samples
+        if not (labels := replace(catalogue, samples=samples).labels):
+            raise FedflockError(
+                f"{data}, read as {catalogue.reading}, shows no class in any image: annotate some."
+            )
         parts = {sample.part for sample in samples}
         self.overview = Overview(
             reading=catalogue.reading,
-            labels=sorted({sample.label for sample in samples}),
+            labels=labels,
             samples=len(samples),
             skipped=len(store.skipped),
             people=len({sample.subject for sample in samples} - {None}),
@@ -64,12 +70,9 @@ class Holdings:
             has_validation="val" in parts,
             has_test="test" in parts,
             task=catalogue.task,
-            **_particulars(store),
+            **_particulars(store, labels),
         )
-        facts = [(s.label, s.subject, s.site, s.part) for s in samples]
-        self.fingerprint = hashlib.sha256(
-            ascii(facts).encode() + b"".join(store.digests)
-        ).hexdigest()
+        self.fingerprint = _fingerprint(store)
 
     def as_one_site(
         self, settings: Settings, plan: SplitPlan, labels: Sequence[str], number: int = 0
@@ -77,17 +80,19 @@ class Holdings:
         """All the samples, dealt into cells. `labels` is the federation's agreed list."""
         samples, digests = self.store.samples, self.store.digests
         places = {label: place for place, label in enumerate(labels)}
+        is_scene = self.overview.task in SCENE_TASKS
         who = [s.subject or digest.hex() for s, digest in zip(samples, digests, strict=True)]
         return Site(
             store=self.store,
             rows=np.arange(len(samples)),
-            labels=np.array([places[sample.label] for sample in samples]),
+            labels=np.array([0 if is_scene else places[sample.label] for sample in samples]),
             classes=len(labels),
             cells=assign_cells(samples, digests, plan, number),
             people=np.unique(who, return_inverse=True)[1],
             number=number,
             device=_device(settings),
             threads=unless_auto(settings.network.threads, cores()),
+            places=places,
         )
 
     def open(self, settings: Settings, plan: SplitPlan) -> LocalFederation:
@@ -115,16 +120,40 @@ class Holdings:
         )
 
 
-def _particulars(store: ImageStore | VectorStore) -> dict[str, Any]:
+def _fingerprint(store: ImageStore | VectorStore) -> str:
+    facts = [(s.label, s.subject, s.site, s.part) for s in store.samples]
+    digest = hashlib.sha256(ascii(facts).encode() + b"".join(store.digests))
+    if isinstance(store, ImageStore) and store.catalogue.task in SCENE_TASKS:
+        digest.update(ascii(store.catalogue.mask_labels).encode())
+        for sample in store.samples:
+            digest.update(ascii([tuple(box) for box in sample.boxes]).encode() + sample.mask_digest)
+    return digest.hexdigest()
+
+
+def _scene_particulars(store: ImageStore, labels: list[str]) -> dict[str, Any]:
+    areas = [(b.x2 - b.x1) * (b.y2 - b.y1) for s in store.samples for b in s.boxes if not b.ignored]
+    # Where a label map merges values, the lowest stands for them all.
+    values = {label: value for value, label in reversed(store.catalogue.mask_labels.items())}
+    return {
+        "aspect": statistics.median_low(store.aspects),
+        "small_object": float(np.quantile(np.sqrt(areas), 0.1)) if areas else 0.0,
+        "mask_values": tuple(values[label] for label in labels if values),
+    }
+
+
+def _particulars(store: ImageStore | VectorStore, labels: list[str]) -> dict[str, Any]:
     if isinstance(store, ImageStore):
-        return {"short_side": statistics.median_low(store.short_sides), "is_grey": store.is_grey}
+        facts = {"short_side": statistics.median_low(store.short_sides), "is_grey": store.is_grey}
+        is_scene = store.catalogue.task in SCENE_TASKS
+        return facts | (_scene_particulars(store, labels) if is_scene else {})
     shortest = min(store.catalogue.stage_seconds.values(), default=0)
     return {"channels": store.channels, "stage_seconds": int(shortest)}
 
 
 def _device(settings: Settings) -> str:
     """Heads and forests run on ONNX Runtime's CPU kernels, as their exported model will."""
-    if settings.device == "cpu" or (settings.learner != "network" and settings.device == "auto"):
+    needs_no_torch = settings.learner in ("head", "forest")
+    if settings.device == "cpu" or (needs_no_torch and settings.device == "auto"):
         return "cpu"
     import torch
 

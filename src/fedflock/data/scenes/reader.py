@@ -1,0 +1,127 @@
+"""Work out whether a folder holds annotated scenes, and in which format."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+from fedflock.data.catalogue import Annotation, Catalogue, labels_in
+from fedflock.data.listing import Listing, extension, list_folder
+from fedflock.data.manifest import open_manifest
+from fedflock.data.names import fold, is_common_label
+from fedflock.data.scene_options import SceneOptions
+from fedflock.data.scenes.coco import holds_coco, read_coco
+from fedflock.data.scenes.index_masks import holds_masks, read_masks
+from fedflock.data.scenes.lending import lend_sites
+from fedflock.data.scenes.street import holds_street, read_street
+from fedflock.data.scenes.tree import Tree, names_a_kind
+from fedflock.data.scenes.voc import holds_voc, read_voc
+from fedflock.data.scenes.whereabouts import locate, open_scene_manifest
+from fedflock.data.scenes.yolo import holds_yolo, read_yolo
+from fedflock.data.tables import TABLE_EXTENSIONS, MissingColumns
+from fedflock.errors import FedflockError
+
+_SAME_BOX = 0.02
+"""The share of a side by which two formats' corners may differ, as they round differently."""
+
+
+class _Format(NamedTuple):
+    is_in: Callable[[Tree], bool]
+    read: Callable[[Tree, SceneOptions], Catalogue]
+
+
+# Where several agree the first is used, as it can say the most.
+_FORMATS = {
+    "coco": _Format(holds_coco, read_coco),
+    "voc": _Format(holds_voc, read_voc),
+    "yolo": _Format(holds_yolo, read_yolo),
+    "masks": _Format(holds_masks, read_masks),
+}
+
+
+def read_scenes(listing: Listing, layout: str | None, options: SceneOptions) -> Catalogue | None:
+    """None if the images have no annotations."""
+    if options.annotations == "none" or not listing.images:
+        return None
+    tree = Tree(listing)
+    if options.annotations != "auto":
+        catalogue = _FORMATS[options.annotations].read(tree, options)
+    elif holds_street(tree):  # Its YOLO files repeat the boxes, without the sites or the split.
+        catalogue = read_street(tree, options)
+    elif found := {name: f.read(tree, options) for name, f in _FORMATS.items() if f.is_in(tree)}:
+        catalogue = _agreed(found)
+        if layout is None:
+            _refuse_labelled_images(tree, catalogue, next(iter(found)))
+    else:
+        return None
+    catalogue = lend_sites(locate(catalogue, tree, layout))
+    return replace(catalogue, skipped=[*listing.skipped, *catalogue.skipped])
+
+
+def read_scenes_from(path: Path, layout: str | None, options: SceneOptions) -> Catalogue | None:
+    """Read the scenes around a JSON file, a YAML file or a manifest, ignoring others like it."""
+    kin = next(
+        (k for k in (("json",), ("yaml", "yml"), TABLE_EXTENSIONS) if extension(path.name) in k), ()
+    )
+    if not kin or (kin == TABLE_EXTENSIONS and not open_scene_manifest(path)):
+        return None
+    listing = list_folder(path.parent)
+    if not listing.images and names_a_kind(path.parent.name):
+        listing = list_folder(path.parent.parent)
+    others = [f for f in listing.others if f.path == str(path) or extension(f.name) not in kin]
+    listing = replace(listing, others=others)
+    if kin == ("json",) and options.annotations == "auto" and holds_coco(Tree(listing)):
+        options = options.model_copy(update={"annotations": "coco"})
+    return read_scenes(listing, layout, options)
+
+
+def _agreed(found: dict[str, Catalogue]) -> Catalogue:
+    (name, first), *others = found.items()
+    for other_name, other in others:
+        if difference := _difference(first, other):
+            raise FedflockError(
+                f"{first.root} can be read as {first.reading} or as {other.reading}{difference}: "
+                f"choose with --set data.annotations={name} or --set data.annotations={other_name}."
+            )
+    notes = [f"The {other.reading} agree with these." for _, other in others]
+    return replace(first, notes=[*first.notes, *notes])
+
+
+def _difference(first: Catalogue, second: Catalogue) -> str | None:
+    if first.task != second.task:
+        return ", which are different tasks"
+    ours, theirs = ({s.path: s.boxes for s in each.samples} for each in (first, second))
+    for path in sorted(ours.keys() | theirs.keys()):
+        own, other = ours.get(path, ()), theirs.get(path, ())
+        # YOLO cannot mark a box as ignored, so converters keep such boxes or drop them.
+        if not (_are_among(own, other) and _are_among(other, own)):
+            return f", which differ on {Path(path).name}"
+    return None
+
+
+def _are_among(boxes: tuple[Annotation, ...], others: tuple[Annotation, ...]) -> bool:
+    def match(box: Annotation, other: Annotation) -> bool:
+        gaps = (abs(a - b) for a, b in zip(box[1:5], other[1:5], strict=True))
+        return box.label == other.label and max(gaps) <= _SAME_BOX
+
+    return all(box.ignored or any(match(box, other) for other in others) for box in boxes)
+
+
+def _refuse_labelled_images(tree: Tree, catalogue: Catalogue, name: str) -> None:
+    """Stop where the images also have one label each, by class folders or by a manifest."""
+    classes = {label for sample in catalogue.samples for label in labels_in(catalogue, sample)}
+    folders = {fold(folder) for image in tree.images for folder in image.folders[-1:]}
+    other = None
+    if len(folders) > 1 and all(each in classes or is_common_label(each) for each in folders):
+        other = "class folders"
+    for file in tree.files(*TABLE_EXTENSIONS):
+        with suppress(MissingColumns):
+            # A table with corners only repeats the boxes.
+            if not file.folders and "xmin" not in open_manifest(Path(file.path)).columns:
+                other = f"the manifest {file.name}"
+    if other:
+        raise FedflockError(
+            f"{tree.root} can be read as {catalogue.reading} or as {other}: choose with "
+            f"--set data.annotations={name} or --set data.annotations=none."
+        )
