@@ -22,10 +22,11 @@ RATE = 20
 FACE = 130
 
 
-def save_model(path, card, nodes, weights, takes):
-    gives = helper.make_tensor_value_info(OUTPUT, TensorProto.FLOAT, [None, len(card.labels)])
+def save_model(path, card, nodes, weights, takes, shapes=None):
+    shapes = shapes or {OUTPUT: [None, len(card.labels)]}
+    gives = [helper.make_tensor_value_info(n, TensorProto.FLOAT, s) for n, s in shapes.items()]
     constants = [numpy_helper.from_array(np.float32(v), name) for name, v in weights.items()]
-    graph = helper.make_graph(nodes, "example", [takes], [gives], constants)
+    graph = helper.make_graph(nodes, "example", [takes], gives, constants)
     model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8)
     helper.set_model_props(model, {CARD_KEY: card.model_dump_json()})
     path.write_bytes(model.SerializeToString())

@@ -9,7 +9,7 @@ from synthetic import run_command
 
 import fedflock
 from fedflock.inference import quantisation
-from fedflock.inference.quantisation import most_points_lost
+from fedflock.inference.pairing import most_points_lost
 
 
 @pytest.fixture(scope="module")

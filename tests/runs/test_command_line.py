@@ -1,6 +1,7 @@
 """The installed command, in processes of its own."""
 
 import csv
+import inspect
 import json
 import resource
 import shutil
@@ -9,9 +10,11 @@ import sys
 import time
 
 import pytest
+import typer
 from synthetic import COMMAND, HEAD, NETWORK, as_options, run_command, write_images
 
 import fedflock
+from fedflock.cli.commands import app
 
 pytestmark = pytest.mark.usefixtures("untrained_backbones")
 LONGER = NETWORK | {"search.trials": 6, "network.rounds": 18}
@@ -108,6 +111,14 @@ def test_a_mistake_gets_one_sentence_and_leaves_nothing(shape, options, message,
     assert line.startswith("Error: ")
     assert message in line
     assert not (tmp_path / "run").exists()
+
+
+def test_each_command_has_the_options_of_its_function():
+    commands = typer.main.get_command(app).commands
+    for name in commands.keys() - {"federation"}:
+        options = {option.name.replace("runs", "run") for option in commands[name].params}
+        arguments = inspect.signature(getattr(fedflock, name)).parameters
+        assert options == {argument.replace("runs", "run") for argument in arguments}
 
 
 def test_a_folder_in_use_is_left_alone(bars, tmp_path):

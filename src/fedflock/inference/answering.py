@@ -1,7 +1,6 @@
 """A model's answer for each of a catalogue's samples."""
 
 from collections import defaultdict
-from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -10,7 +9,6 @@ import numpy as np
 from fedflock.data import Catalogue, Sample, Skipped
 from fedflock.data.images import UnreadableImage
 from fedflock.data.recordings import read_recording
-from fedflock.errors import FedflockError
 from fedflock.features.preprocessing import sample_image
 from fedflock.inference.model import Answer, Model, TableModel
 from fedflock.progress import Advance
@@ -19,14 +17,6 @@ from fedflock.threads import on_all_cores
 if TYPE_CHECKING:
     from fedflock.inference.model import AnyModel
     from fedflock.inference.signals import SignalModel
-
-
-def require_known(labels: Sequence[str], samples: list[Sample], noun: str) -> None:
-    if unknown := sorted({sample.label for sample in samples}.difference(labels)):
-        raise FedflockError(
-            f"The model knows {', '.join(labels)} but not {', '.join(unknown)}: rename with "
-            f"--set data.label_map.{unknown[0]}=LABEL, or leave LABEL empty to drop those {noun}s."
-        )
 
 
 def answers_for(

@@ -51,6 +51,8 @@ class MaskCard(_Card):
     preprocessing: Frame
     values: list[Annotated[int, Field(ge=0, lt=2**16)]]
     """For each label, what stands for it in the masks that the model learnt from."""
+    void: int | Literal["none", "auto"] = "auto"
+    """As in training, so that `evaluate` need not be told again."""
 
     @model_validator(mode="after")
     def _has_a_value_for_each_label(self) -> Self:

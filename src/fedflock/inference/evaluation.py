@@ -3,22 +3,25 @@
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeAlias, overload
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 
-from fedflock.data import Catalogue, Sample, Skipped, read
+from fedflock.data import Sample, Skipped
 from fedflock.data.catalogue import NOUNS
 from fedflock.errors import FedflockError
-from fedflock.inference.answering import answers_for, require_known
+from fedflock.inference.answering import answers_for
 from fedflock.inference.fusion import Rule, fuse, rule_named
-from fedflock.inference.model import Answer, TableModel, load
+from fedflock.inference.labelled import read_for, require_known
+from fedflock.inference.model import Answer, SceneModel, as_model
+from fedflock.inference.scene_scoring import score_scenes
+from fedflock.metrics.objects import ObjectScores
+from fedflock.metrics.pixels import MaskScores
 from fedflock.metrics.scores import Scores, summarise
 from fedflock.metrics.tally import tally
 from fedflock.progress import Progress
 from fedflock.records import Record
 from fedflock.settings import Overrides, resolve
-from fedflock.settings.schema import DataSettings
 
 if TYPE_CHECKING:
     from fedflock.inference.model import AnyModel
@@ -45,20 +48,6 @@ class FusionScores(Scores):
     presence: list[Presence]
 
 
-@overload
-def evaluate(
-    run: Run, data: Place, *, layout: str | None = None, set: Overrides = (), quiet: bool = False
-) -> Scores: ...
-@overload
-def evaluate(
-    run: list[Run] | tuple[Run, ...],
-    data: Place,
-    *,
-    layout: str | None = None,
-    set: Overrides = (),
-    fusion: str = "confidence",
-    quiet: bool = False,
-) -> Scores | FusionScores: ...
 def evaluate(
     run: "Run | list[Run] | tuple[Run, ...]",
     data: Place,
@@ -67,7 +56,7 @@ def evaluate(
     set: Overrides = (),
     fusion: str = "confidence",
     quiet: bool = False,
-) -> Scores:
+) -> Scores | FusionScores | ObjectScores | MaskScores:
     """Score every sample of `data`, or only its test part if it has one.
 
     Args:
@@ -80,14 +69,19 @@ def evaluate(
     """
     progress, rule = Progress(quiet=quiet), rule_named(fusion)
     runs = run if isinstance(run, list | tuple) else [run]
-    models = [load(each) if isinstance(each, str | os.PathLike) else each for each in runs]
-    catalogue = _read_for(models, Path(data), resolve(None, set, {"data.layout": layout}).data)
+    models = [as_model(each) for each in runs]
+    catalogue = read_for(models, Path(data), resolve(None, set, {"data.layout": layout}).data)
     labels, noun = models[0].labels, NOUNS[catalogue.task] if len(models) == 1 else "sample"
     samples = [sample for sample in catalogue.samples if sample.part == "test"]
     if samples:
         progress.say(f"Scoring the data's test part: {len(samples):,} {noun}s.")
     samples = samples or catalogue.samples
-    require_known(labels, samples, noun)
+    require_known(labels, catalogue, samples)
+    if isinstance(models[0], SceneModel):
+        found = score_scenes(models[0], catalogue, samples, progress)
+        measure = "mAP@0.5" if isinstance(found, ObjectScores) else "Mean IoU"
+        progress.say(f"{measure} {found.headline()} on {found.samples:,} {noun}s.")
+        return found
     with progress.task("Scoring", len(samples) * len(models)) as advance:
         results = [answers_for(model, catalogue, samples, advance) for model in models]
     each = [[a if isinstance(a, Answer) else None for a in answers] for answers in results]
@@ -105,38 +99,6 @@ def evaluate(
             progress.say(f"Run {number} alone: {said}.")
     progress.say(f"Accuracy {scores.headline()} on {scores.samples:,} {noun}s.")
     return scores
-
-
-def _read_for(models: Sequence["AnyModel"], data: Path, options: DataSettings) -> Catalogue:
-    tasks = {model.card.task for model in models}
-    if not models or (len(tasks) > 1 and "table" in tasks):
-        raise FedflockError("Give one run; or to fuse, runs of tables, or of images and signals.")
-    if any(model.labels != models[0].labels for model in models):
-        known = " and ".join(", ".join(model.labels) for model in models)
-        raise FedflockError(
-            f"The runs know {known}, which cannot be fused: retrain one with a data.label_map."
-        )
-    if tables := [model for model in models if isinstance(model, TableModel)]:
-        first = tables[0].card
-        trained = {"label_column": first.label_column, "subject_column": first.subject_column}
-        named = {
-            key: value for key, value in trained.items() if key not in options.model_fields_set
-        }
-        features = [column for model in tables for column in model.columns]
-        options = options.model_copy(update=named | {"features": features})
-    label_map = {old: new for model in models for old, new in model.card.label_map.items()}
-    catalogue = read(
-        data,
-        layout=options.layout or None,
-        label_map=label_map | options.label_map,
-        columns=options,
-        paired="signals" in tasks,
-    )
-    is_paired = any(sample.path != sample.recording for sample in catalogue.samples)
-    if catalogue.task not in tasks or (len(tasks) > 1 and not is_paired):
-        needed = "a manifest with recording and time_s" if len(tasks) > 1 else next(iter(tasks))
-        raise FedflockError(f"{data} is read as {catalogue.reading}: give {needed} instead.")
-    return catalogue
 
 
 def _fuse_one(answers: Sequence[Answer | None], rule: Rule, labels: list[str]) -> Answer | None:

@@ -26,7 +26,7 @@ from fedflock.inference.cards import (
 if TYPE_CHECKING:
     from fedflock.inference.signals import SignalModel
 
-    AnyModel: TypeAlias = "Model | ObjectModel | MaskModel | SignalModel | TableModel"
+    AnyModel: TypeAlias = "Model | SceneModel | SignalModel | TableModel"
 
 MODEL_FILE = "model.onnx"
 
@@ -137,6 +137,9 @@ class MaskModel(OnnxModel):
         return label_pixels(probabilities, width, height)
 
 
+SceneModel = ObjectModel | MaskModel
+
+
 def _require_rgb(image: Pixels) -> Pixels:
     image = np.asarray(image)
     if image.ndim != 3 or image.shape[2] != 3 or image.dtype != "uint8" or not image.size:
@@ -172,7 +175,7 @@ class TableModel(VectorModel):
         return [None if is_empty else answer for answer, is_empty in answers]
 
 
-_MODELS: dict[str, type[Model | ObjectModel | MaskModel | TableModel]] = {
+_MODELS: dict[str, type[Model | SceneModel | TableModel]] = {
     "images": Model,
     "objects": ObjectModel,
     "masks": MaskModel,

@@ -13,7 +13,7 @@ from fedflock.data.recordings import find_recordings, read_recording
 from fedflock.data.stages import STRIDE
 from fedflock.data.tables import TABLE_EXTENSIONS, open_table
 from fedflock.errors import FedflockError
-from fedflock.features.preprocessing import load_image
+from fedflock.features.preprocessing import load_image, load_scene
 from fedflock.features.scenes import LEAST_CONFIDENCE
 from fedflock.inference.mask_files import mask_paths, write_mask
 from fedflock.inference.model import (
@@ -150,7 +150,7 @@ def _boxes(
     files, empty = find_images(paths), 0
 
     def detect(place: int) -> list[Detection]:
-        objects = model.objects(load_image(files[place]), least or LEAST_CONFIDENCE)
+        objects = model.objects(load_scene(files[place]), least or LEAST_CONFIDENCE)
         return detections(objects, model.labels, *image_size(files[place]))
 
     for path, found in _readable(files, detect, progress):
@@ -173,7 +173,7 @@ def _masks(
     targets = mask_paths(files, [*map(Path, paths)], None if out is None else Path(out))
 
     def write(place: int) -> Path:
-        places = model.places(load_image(files[place]), image_size(files[place]))
+        places = model.places(load_scene(files[place]), image_size(files[place]))
         write_mask(targets[place], model.as_values(places))
         return targets[place]
 

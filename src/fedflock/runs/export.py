@@ -32,7 +32,7 @@ _TOLERANCE = 0.01
 def export_model(fitted: Fitted, overview: Overview, data: DataSettings) -> bytes:
     if isinstance(overview, list):  # Until job.py passes the overview.
         overview = Overview("", overview, 0, 0, 0, 0, False, False)
-    card = card_for(fitted.preprocessing, overview, data, getattr(fitted, "threshold", None))
+    card = card_for(fitted.preprocessing, overview, data, fitted.threshold)
     content = with_card(fitted.export(), card)
     exported = open_model(content)
     for seed in range(_SAMPLES_CHECKED):
@@ -47,14 +47,15 @@ def card_for(
     preprocessing: Preprocessing | Frame | Vectoriser,
     overview: Overview,
     data: DataSettings,
-    threshold: float | None = None,
+    threshold: float = 0,
 ) -> Card:
     common: dict[str, Any] = {"labels": overview.labels, "label_map": data.label_map}
     if isinstance(preprocessing, Preprocessing):
         return ModelCard(**common, preprocessing=preprocessing)
     if isinstance(preprocessing, Frame):
         if overview.task == "masks":
-            return MaskCard(**common, preprocessing=preprocessing, values=overview.mask_values)
+            common |= {"values": overview.mask_values, "void": data.void}
+            return MaskCard(**common, preprocessing=preprocessing)
         return ObjectCard(**common, preprocessing=preprocessing, threshold=threshold)
     if isinstance(preprocessing, Columns):
         common |= data.model_dump(include={"label_column", "subject_column"})

@@ -25,9 +25,9 @@ from fedflock.inference.live.sight import FaceSight, FrameSight, Sight, see_obje
 from fedflock.inference.live.timeline import Timeline
 from fedflock.inference.live.video import STANDARD_INPUT, Video, may_hold_secrets
 from fedflock.inference.model import (
-    MaskModel,
     Model,
     ObjectModel,
+    SceneModel,
     TableModel,
     as_model,
     check_min_confidence,
@@ -38,7 +38,7 @@ if TYPE_CHECKING:
     from fedflock.inference.signals import SignalModel
 
 Place = str | os.PathLike[str]
-Seeing = Model | ObjectModel | MaskModel
+Seeing = Model | SceneModel
 
 
 def watch(
@@ -139,7 +139,7 @@ def _models(
         raise FedflockError(
             f"Give a run on images, a run on signals, or one of each, rather than {given}."
         )
-    if sensing and isinstance(seeing, ObjectModel | MaskModel):
+    if sensing and isinstance(seeing, SceneModel):
         raise FedflockError("Boxes and masks are not fused with signals: watch each run alone.")
     return seeing, sensing
 
