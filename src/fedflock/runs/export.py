@@ -30,8 +30,6 @@ _TOLERANCE = 0.01
 
 
 def export_model(fitted: Fitted, overview: Overview, data: DataSettings) -> bytes:
-    if isinstance(overview, list):  # Until job.py passes the overview.
-        overview = Overview("", overview, 0, 0, 0, 0, False, False)
     card = card_for(fitted.preprocessing, overview, data, fitted.threshold)
     content = with_card(fitted.export(), card)
     exported = open_model(content)
