@@ -60,7 +60,7 @@ def test_a_cell_is_a_run_that_train_repeats(bars, finished, tmp_path):
     cell = RunFolder(finished[0] / "runs/psoga/seed-1")
     repeated = fedflock.train(bars, tmp_path / "run", recipe=cell.settings_file, quiet=True)
     assert outcome(repeated) == outcome(cell.metrics())
-    assert repeated.accuracy == finished[1].methods["psoga"].accuracies[1]
+    assert repeated.accuracy == finished[1].methods["psoga"].figures[1]
 
 
 def test_an_interrupted_comparison_resumes_to_the_same_result(

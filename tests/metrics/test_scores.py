@@ -26,6 +26,11 @@ def test_summed_sites_agree_with_scikit_learn():
         metrics.balanced_accuracy_score(labels, guesses)
     )
     assert scores.log_loss == pytest.approx(metrics.log_loss(labels, softmax(logits, axis=1)))
+    assert scores.rmse == pytest.approx(
+        metrics.root_mean_squared_error(np.eye(3)[labels].ravel(), softmax(logits, axis=1).ravel())
+    )
+    (negatives, false), _ = metrics.multilabel_confusion_matrix(labels, guesses).transpose(1, 2, 0)
+    assert scores.false_positive_rate == pytest.approx(np.mean(false / (false + negatives)))
 
 
 def test_the_interval_matches_resampling_people():

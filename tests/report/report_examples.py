@@ -4,9 +4,13 @@ from html.parser import HTMLParser
 
 import numpy as np
 
+from fedflock.features.scenes import Objects
+from fedflock.metrics.objects import tally_objects
+from fedflock.metrics.pixels import tally_pixels
 from fedflock.metrics.scores import summarise
 from fedflock.metrics.tally import tally
-from fedflock.runs.metrics import Metrics
+from fedflock.runs.metrics import LabelMetrics, RunFacts
+from fedflock.runs.scoring import FoldTally, scoring_for
 
 
 def example_metrics(labels=("cat", "dog"), sites=("north", "south"), trials=3, **changes):
@@ -15,8 +19,28 @@ def example_metrics(labels=("cat", "dog"), sites=("north", "south"), trials=3, *
     truth = np.arange(30 * len(labels)) % len(labels)
     logits = rng.normal(size=(len(truth), len(labels))) + 2.5 * np.eye(len(labels))[truth]
     total = tally(logits, truth, np.arange(len(truth)) % 7) | {"faces_missing": np.array(0)}
+    scores = summarise(total, labels, 35).model_dump()
+    return LabelMetrics.model_validate(scores | _facts(labels, sites, trials, rng) | changes)
+
+
+def example_scene_metrics(task, labels=("cat", "dog"), **changes):
+    """One image, of which the model gets the first label right and misses the others."""
+    places, everyone = np.arange(len(labels)), np.arange(1)
+    if task == "objects":
+        truth = Objects(np.tile([0, 0, 0.5, 0.5], (len(labels), 1)), places, np.ones(len(labels)))
+        found = Objects(*(values[:1] for values in truth))
+        total = tally_objects([found], [(truth, places < 0)], len(labels), everyone)
+    else:
+        total = tally_pixels([(0 * places, places)], len(labels), everyone)
+    facts = _facts(labels, ("north", "south"), 3, np.random.default_rng(0))
+    facts["data"] |= {"task": task, "people": 0}
+    facts |= {"preprocessing": {"width": 96, "height": 64}, **changes}
+    return scoring_for(task).metrics(RunFacts(**facts), [FoldTally(total, 0.4)], 0.4)
+
+
+def _facts(labels, sites, trials, rng):
     losses = [{2: 1 + rng.random()} | ({} if n % 3 else {6: rng.random()}) for n in range(trials)]
-    values = {
+    return {
         "protocol": "unseen people, one test split",
         "unseen_people": True,
         "fold_accuracies": [0.9],
@@ -26,12 +50,12 @@ def example_metrics(labels=("cat", "dog"), sites=("north", "south"), trials=3, *
         "data": {
             "reading": "class folders",
             "labels": list(labels),
-            "samples": 5 * len(truth),
+            "samples": 150 * len(labels),
             "people": 35,
             "sites": len(sites),
             "skipped": 0,
             "dropped": 0,
-            "training": 4 * len(truth),
+            "training": 120 * len(labels),
         },
         "sites": [
             {"name": name, "samples": 9, "federated": rng.random(), "alone": None if n else 0.5}
@@ -66,7 +90,6 @@ def example_metrics(labels=("cat", "dog"), sites=("north", "south"), trials=3, *
         },
         "notes": [],
     }
-    return Metrics.model_validate(summarise(total, labels, 35).model_dump() | values | changes)
 
 
 class Page(HTMLParser):

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 
 from fedflock.comparison.lineup import sampled_share
 from fedflock.records import unless_auto
+from fedflock.runs.design import trains_by_rounds
 from fedflock.runs.metrics import TrialResult
 from fedflock.settings import Settings
 
@@ -51,7 +52,7 @@ def _in_training_order(
 
 
 def _work_per_round(trial: TrialResult, settings: Settings) -> float:
-    if settings.learner != "network":
+    if not trains_by_rounds(settings.learner):
         return 1
     usual = unless_auto(settings.network.local_epochs, 1.0)
     epochs = float(trial.point.get("network.local_epochs", usual))

@@ -8,6 +8,7 @@ from typing import Any
 
 from fedflock.errors import FedflockError, unknown_name
 from fedflock.records import unless_auto
+from fedflock.runs.design import trains_by_rounds
 from fedflock.search import SAMPLERS, sampler
 from fedflock.search.spaces import count_points
 from fedflock.search.tuner import DEFAULT_METHOD
@@ -58,7 +59,7 @@ def run_settings(settings: Settings, methods: Sequence[str], name: str, seed: in
     }
     if name == POOLED:
         values |= _pooled(settings)
-    elif name == UNTUNED and settings.learner == "network":
+    elif name == UNTUNED and trains_by_rounds(settings.learner):
         values["server"] = {"strategy": "fedavg", "fraction": settings.server.fraction}
     return with_values(settings, values)
 
@@ -79,7 +80,7 @@ def _options(settings: Settings, methods: Sequence[str], name: str) -> dict[str,
 def _pooled(settings: Settings) -> dict[str, Any]:
     """One site with every sample, no server optimiser, and as many passes over the data."""
     values: dict[str, Any] = {"sites": 1, "partition.method": "stratified"}
-    if settings.learner != "network":
+    if not trains_by_rounds(settings.learner):
         return values
     space = unless_auto(settings.search.space, {})
     rounds = unless_auto(settings.network.rounds, 1) * sampled_share(settings)

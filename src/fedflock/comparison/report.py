@@ -3,25 +3,27 @@
 from fedflock.comparison.convergence import Curve, mean_curve
 from fedflock.comparison.results import Comparison
 from fedflock.comparison.significance import LEVEL
+from fedflock.metrics.scored import opening
+from fedflock.runs.design import trains_by_rounds
 from fedflock.runs.report.axes import fit_axis
-from fedflock.runs.report.charts import Chart, Series, plot
+from fedflock.runs.report.charts import INKS, Chart, Series, plot
 from fedflock.runs.report.pages import render_page
 
-_INKS = 8
 _TAIL = 1.1
 """Lines run on past the last result, which would otherwise be only the end of a drop."""
 
 
 def render_comparison(comparison: Comparison, settings_toml: str) -> str:
     methods = list(comparison.methods.values())
-    accuracies = [accuracy for method in methods for accuracy in method.accuracies]
+    figures = [figure for method in methods for figure in method.figures]
     return render_page(
         "fedflock.comparison",
         "comparison.html",
         comparison=comparison,
         methods=methods,
         level=LEVEL,
-        accuracy_axis=fit_axis("Accuracy", accuracies, "percent"),
+        axis=fit_axis(opening(comparison.title), figures, "percent"),
+        by_rounds=trains_by_rounds(comparison.learner),
         convergence_charts=_convergence_charts(comparison),
         settings_toml=settings_toml,
     )
@@ -36,11 +38,11 @@ def _convergence_charts(comparison: Comparison) -> list[Chart]:
     }
     end = _TAIL * max((curve[-1][0] for curve in curves.values()), default=0)
     series = [Series(name, _as_steps(curve, end), dots=False) for name, curve in curves.items()]
-    work = "Trials" if comparison.learner != "network" else "Passes over the training data"
+    work = "Passes over the training data" if trains_by_rounds(comparison.learner) else "Trials"
     loss = f"Best {comparison.objective} in validation"
     charts = (
-        plot(series[start : start + _INKS], (work, "count"), (loss, "loss"))
-        for start in range(0, len(series), _INKS)
+        plot(series[start : start + INKS], (work, "count"), (loss, "loss"))
+        for start in range(0, len(series), INKS)
     )
     return [chart for chart in charts if chart]
 

@@ -11,19 +11,20 @@ from fedflock.comparison.lineup import ALONE, BASELINES, NO_SEARCH, POOLED, RAND
 from fedflock.comparison.runner import Run
 from fedflock.comparison.significance import LEVEL, PairedTest, paired_tests, seeds_for_wilcoxon
 from fedflock.records import Record
+from fedflock.runs.design import trains_by_rounds
 from fedflock.runs.metrics import Baseline
 
 _EQUAL_WORK = 0.1
 
 
 class Outcome(Record):
-    """Of one method and seed. Sites alone have an accuracy and no more."""
+    """Of one method and seed. Sites alone have a figure and no more."""
 
     seed: int
-    accuracy: float
+    figure: float
+    """In the comparison's `measure`."""
     test_images: int
-    macro_f1: float | None = None
-    log_loss: float | None = None
+    companions: dict[str, float | None]
     trials: int | None = None
     images_trained: int | None = None
     convergence: Curve = Field(default_factory=list)
@@ -35,17 +36,17 @@ class MethodResult(Record):
     outcomes: list[Outcome]
 
     @property
-    def accuracies(self) -> list[float]:
-        return [outcome.accuracy for outcome in self.outcomes]
+    def figures(self) -> list[float]:
+        return [outcome.figure for outcome in self.outcomes]
 
     @property
     def mean(self) -> float:
-        return statistics.fmean(self.accuracies)
+        return statistics.fmean(self.figures)
 
     @property
     def deviation(self) -> float:
         """The sample standard deviation over seeds."""
-        return statistics.stdev(self.accuracies)
+        return statistics.stdev(self.figures)
 
     def mean_of(self, field: str) -> float | None:
         values = [getattr(outcome, field) for outcome in self.outcomes]
@@ -53,6 +54,9 @@ class MethodResult(Record):
 
 
 class Comparison(Record):
+    measure: str
+    """The key of `metrics.json` that is compared."""
+    title: str
     protocol: str
     learner: str
     objective: str
@@ -65,6 +69,7 @@ class Comparison(Record):
 
 def summarise(study: Study, runs: Mapping[str, Sequence[Run]]) -> Comparison:
     first = runs[study.methods[0]]
+    metrics = first[0].metrics
     methods = {
         name: MethodResult(
             name=name,
@@ -76,7 +81,7 @@ def summarise(study: Study, runs: Mapping[str, Sequence[Run]]) -> Comparison:
     differences = {
         (name, other): [
             ours - theirs
-            for ours, theirs in zip(methods[name].accuracies, result.accuracies, strict=True)
+            for ours, theirs in zip(methods[name].figures, result.figures, strict=True)
         ]
         for name in study.methods
         for other, result in methods.items()
@@ -84,23 +89,25 @@ def summarise(study: Study, runs: Mapping[str, Sequence[Run]]) -> Comparison:
     }
     notes = []
     if baselines := _alone_baselines(first):
+        blanks = dict.fromkeys(metrics.companions)
         outcomes = [
-            Outcome(seed=seed, accuracy=baseline.alone, test_images=baseline.samples)
-            for seed, baseline in zip(study.seeds, baselines, strict=True)
+            Outcome(seed=seed, figure=each.alone, test_images=each.samples, companions=blanks)
+            for seed, each in zip(study.seeds, baselines, strict=True)
         ]
         methods[ALONE] = MethodResult(name=ALONE, description=baselines[0].note, outcomes=outcomes)
         differences |= _over_alone(study.methods, runs, baselines)
         if not _cover_all(baselines, first):
             notes.append(
-                "Only some sites trained alone, so that accuracy is on their test images, and is "
+                "Only some sites trained alone, so that figure is on their test images, and is "
                 f"tested against {study.methods[0]} on the same ones."
             )
     elif POOLED in runs:
         notes.append("No site was both trained and tested alone, so that baseline is missing.")
     order = {name: place for place, name in enumerate(study.methods)}
     tests = sorted(paired_tests(differences), key=lambda test: order[test.method])
-    metrics = first[0].metrics
     return Comparison(
+        measure=metrics.measure,
+        title=metrics.title,
         protocol=metrics.protocol,
         learner=metrics.learner,
         objective=metrics.search.objective,
@@ -115,10 +122,9 @@ def _outcome(run: Run) -> Outcome:
     settings, metrics = run
     return Outcome(
         seed=settings.seed,
-        accuracy=metrics.accuracy,
+        figure=metrics.figure,
         test_images=metrics.samples,
-        macro_f1=metrics.macro_f1,
-        log_loss=metrics.log_loss,
+        companions={name: getattr(metrics, name) for name in metrics.companions},
         trials=len(metrics.search.trials),
         images_trained=metrics.cost.images_trained or None,
         convergence=best_so_far(metrics.search.trials, settings),
@@ -130,7 +136,7 @@ def _describe(name: str, run: Run) -> str:
     tuned = "with no search" if search == NO_SEARCH else f"tuned by {search} search"
     if name == POOLED:
         return f"All the data at one site, {tuned}."
-    if run.settings.learner != "network":
+    if not trains_by_rounds(run.settings.learner):
         return f"Federated {run.settings.learner}s, {tuned}."
     return f"Federated by {run.settings.server.strategy}, {tuned}."
 
@@ -158,13 +164,12 @@ def _cover_all(baselines: Sequence[Baseline], runs: Sequence[Run]) -> bool:
 def _over_alone(
     asked: Sequence[str], runs: Mapping[str, Sequence[Run]], baselines: Sequence[Baseline]
 ) -> dict[tuple[str, str], list[float]]:
-    """For the methods whose accuracy is known on the very images that tested the sites alone."""
+    """For the methods whose figure is known on the very images that tested the sites alone."""
     if not _cover_all(baselines, runs[asked[0]]):
         return {(asked[0], ALONE): [each.federated - each.alone for each in baselines]}
     return {
         (name, ALONE): [
-            run.metrics.accuracy - each.alone
-            for run, each in zip(runs[name], baselines, strict=True)
+            run.metrics.figure - each.alone for run, each in zip(runs[name], baselines, strict=True)
         ]
         for name in asked
     }

@@ -95,5 +95,5 @@ class Runner:
             except FedflockError as error:
                 raise FedflockError(f"Seed {seed}, {name}: {error}") from None
             took = duration(metrics.cost.seconds)
-            self.progress.say(f"Seed {seed}, {name}: {metrics.accuracy:.1%} in {took}.")
+            self.progress.say(f"Seed {seed}, {name}: {metrics.figure:.1%} in {took}.")
         return Run(resolve(folder.settings_file), folder.metrics())

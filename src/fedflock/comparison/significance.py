@@ -12,7 +12,7 @@ LEVEL = 0.05
 
 
 class PairedTest(Record):
-    """Of `method`'s accuracy less `against`'s, seed by seed."""
+    """Of `method`'s figure less `against`'s, seed by seed."""
 
     method: str
     against: str

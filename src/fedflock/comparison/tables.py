@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from fedflock.comparison.results import Comparison
+from fedflock.metrics.scored import opening
 from fedflock.runs.report.pages import points
 from fedflock.spreadsheets import text_cell
 
@@ -13,21 +14,29 @@ from fedflock.spreadsheets import text_cell
 def csv_files(comparison: Comparison) -> dict[str, str]:
     methods = comparison.methods.values()
     outcomes = [(method.name, outcome) for method in methods for outcome in method.outcomes]
-    tables = {
+    tables: dict[str, list[dict[str, Any]]] = {
         "summary.csv": [
             {
                 "method": method.name,
                 "seeds": len(method.outcomes),
-                "mean_accuracy": method.mean,
+                f"mean_{comparison.measure}": method.mean,
                 "standard_deviation": method.deviation,
-                "lowest": min(method.accuracies),
-                "highest": max(method.accuracies),
+                "lowest": min(method.figures),
+                "highest": max(method.figures),
                 "description": method.description,
             }
             for method in methods
         ],
         "results.csv": [
-            {"method": name, **outcome.model_dump(exclude={"convergence"})}
+            {
+                "method": name,
+                "seed": outcome.seed,
+                comparison.measure: outcome.figure,
+                "test_images": outcome.test_images,
+                **outcome.companions,
+                "trials": outcome.trials,
+                "images_trained": outcome.images_trained,
+            }
             for name, outcome in outcomes
         ],
         "tests.csv": [test.model_dump() | {"verdict": test.verdict} for test in comparison.tests],
@@ -44,7 +53,8 @@ def summary_lines(comparison: Comparison) -> list[str]:
     first = next(iter(comparison.methods))
     tests = {test.against: test for test in comparison.tests if test.method == first}
     width = max(map(len, comparison.methods))
-    lines = [f"Accuracy on {comparison.protocol}, over {len(comparison.seeds)} seeds:"]
+    title = opening(comparison.title)
+    lines = [f"{title} on {comparison.protocol}, over {len(comparison.seeds)} seeds:"]
     for name, method in comparison.methods.items():
         line = f"  {name:{width}}  {method.mean:6.1%} ± {100 * method.deviation:<4.1f}"
         if test := tests.get(name):

@@ -6,12 +6,14 @@ sites and folds add up, and their size does not depend on the number of images.
 
 import math
 from collections.abc import Iterable, Sequence
+from typing import ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fedflock.arrays import Arrays, Floats, Integers
 from fedflock.features.scenes import Objects
+from fedflock.metrics.scored import Scored
 from fedflock.records import Record
 
 Flags = NDArray[np.bool_]
@@ -20,7 +22,7 @@ IOU_THRESHOLDS = np.linspace(0.5, 0.95, 10)
 RECALLS = np.linspace(0, 1, 101)
 # Each bin's least confidence. They are narrow where focal losses and softmaxes pile boxes up.
 CONFIDENCES = np.concatenate(
-    [[0], np.arange(11, 50) / 200, np.arange(25, 95) / 100, 1 - np.geomspace(0.05, 1e-5, 18)]
+    [[0], np.arange(11, 50) / 200, np.arange(25, 90) / 100, 1 - np.geomspace(0.1, 1e-5, 55)]
 )
 _BINS = len(CONFIDENCES)
 _BITS = 1 << np.arange(len(IOU_THRESHOLDS))
@@ -38,8 +40,11 @@ class ObjectClassScores(Record):
     """The precision-recall curve at IoU 0.5: a value for each of `RECALLS`."""
 
 
-class ObjectScores(Record):
+class ObjectScores(Scored):
     """All but the average precisions are at IoU 0.5, of the boxes that reach `threshold`."""
+
+    title: ClassVar[str] = "mAP@0.5"
+    companions: ClassVar[tuple[str, ...]] = ("map50_95", "precision", "recall")
 
     map50: float
     map50_95: float
@@ -63,8 +68,15 @@ class ObjectScores(Record):
     """0 where the data has no subject ids."""
     classes: list[ObjectClassScores]
 
-    def headline(self) -> str:
-        return f"{self.map50:.3f}"
+    @property
+    def figure(self) -> float:
+        return self.map50
+
+    def details(self) -> str:
+        return (
+            f"mAP@0.5:0.95 {self.map50_95:.1%}; precision {self.precision:.1%} and recall "
+            f"{self.recall:.1%} from a confidence of {self.threshold:.3g}."
+        )
 
 
 def tally_objects(
@@ -126,18 +138,29 @@ def best_threshold(total: Arrays) -> float:
     return float(CONFIDENCES[best[len(best) // 2]]) if f1.any() else _THRESHOLD_WITHOUT_HITS
 
 
+def reaching(total: Arrays, threshold: float) -> Arrays:
+    """The sums at IoU 0.5 over the boxes that reach `threshold`, rounded down to a bin's edge."""
+    bins = slice(int(_bins(np.array(threshold))), None)
+    by_label = {name: total[name][:, 0, bins].sum(axis=1) for name in ("hits", "false_boxes")}
+    others = ("overlaps", "squared_errors", "false_sightings")
+    return by_label | {name: total[name][bins].sum() for name in others}
+
+
 def summarise_objects(
-    total: Arrays, labels: Sequence[str], people: int, threshold: float
+    total: Arrays, labels: Sequence[str], people: int, threshold: float, kept: Arrays | None = None
 ) -> ObjectScores:
-    """`people` is how many the whole data set has. `threshold` is rounded down to a bin's edge."""
-    kept = slice(int(_bins(np.array(threshold))), None)
+    """`people` is how many the whole data set has: someone tested in two folds counts once.
+
+    Where folds had thresholds of their own, `kept` is the sum of their `reaching`.
+    """
+    kept = kept or reaching(total, threshold)
     objects, curves = _counts(total["objects"]), _precisions(total)
-    hits = np.minimum(_counts(total["hits"][:, 0, kept]).sum(axis=1), objects)
-    boxes = hits + _counts(total["false_boxes"][:, 0, kept]).sum(axis=1)
+    hits = np.minimum(_counts(kept["hits"]), objects)
+    boxes = hits + _counts(kept["false_boxes"])
     right, claimed, actual = int(hits.sum()), int(boxes.sum()), int(objects.sum())
     cases, samples = claimed + actual - right, int(_counts(total["samples"]))
     lacking = int(_counts(total["lacking"]))
-    mse = _share(total["squared_errors"][kept].sum() + actual - right, cases)
+    mse = _share(kept["squared_errors"].item() + actual - right, cases)
     map50, map50_95 = mean_precision(total)
     return ObjectScores(
         map50=map50,
@@ -147,10 +170,8 @@ def summarise_objects(
         recall=_share(right, actual),
         f1=_share(2 * right, claimed + actual),
         accuracy=_share(right, cases),
-        mean_iou=_share(total["overlaps"][kept].sum(), right),
-        false_positive_rate=_share(total["false_sightings"][kept].sum(), lacking)
-        if lacking
-        else None,
+        mean_iou=_share(kept["overlaps"].item(), right),
+        false_positive_rate=_share(kept["false_sightings"].item(), lacking) if lacking else None,
         false_boxes_per_image=(claimed - right) / max(samples, 1),
         mse=mse,
         rmse=math.sqrt(mse),

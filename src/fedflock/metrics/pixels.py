@@ -2,11 +2,13 @@
 
 import math
 from collections.abc import Iterable, Sequence
+from typing import ClassVar
 
 import numpy as np
 
 from fedflock.arrays import Arrays, Floats, Integers
 from fedflock.metrics.confusion import accuracy, false_positive_rate, precisions, recalls
+from fedflock.metrics.scored import Scored
 from fedflock.records import Record
 
 # Plain counts of large photos' pixels would overflow a masked sum. Its fixed point holds
@@ -23,8 +25,11 @@ class MaskClassScores(Record):
     recall: float
 
 
-class MaskScores(Record):
+class MaskScores(Scored):
     """Void pixels count nowhere."""
+
+    title: ClassVar[str] = "mean IoU"
+    companions: ClassVar[tuple[str, ...]] = ("accuracy", "balanced_accuracy")
 
     mean_iou: float
     """Over the labels that any true or predicted pixel has."""
@@ -41,8 +46,12 @@ class MaskScores(Record):
     confusion: list[list[int]]
     """Pixels: a row for each true label, a column for each answer."""
 
-    def headline(self) -> str:
-        return f"{self.mean_iou:.3f}"
+    @property
+    def figure(self) -> float:
+        return self.mean_iou
+
+    def details(self) -> str:
+        return f"Pixel accuracy {self.accuracy:.1%}, balanced {self.balanced_accuracy:.1%}."
 
 
 def tally_pixels(

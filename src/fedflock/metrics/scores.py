@@ -1,12 +1,15 @@
-"""The figures of a summed tally."""
+"""A classifier's figures, from a summed tally."""
 
 import math
 from collections.abc import Sequence
+from typing import ClassVar
 
 import numpy as np
 from scipy.special import stdtrit
 
 from fedflock.arrays import Arrays
+from fedflock.metrics.confusion import false_positive_rate, precisions, recalls
+from fedflock.metrics.scored import Scored
 from fedflock.metrics.tally import TEMPERATURES
 from fedflock.records import Record
 
@@ -25,7 +28,10 @@ class ConfidenceBin(Record):
     accuracy: float
 
 
-class Scores(Record):
+class Scores(Scored):
+    title: ClassVar[str] = "accuracy"
+    companions: ClassVar[tuple[str, ...]] = ("macro_f1", "log_loss")
+
     accuracy: float
     interval: tuple[float, float]
     """95%, of the accuracy."""
@@ -33,6 +39,11 @@ class Scores(Record):
     macro_f1: float
     log_loss: float
     calibration_error: float
+    false_positive_rate: float | None = None
+    """Like the next two, None in the runs of a release that did not measure it."""
+    mse: float | None = None
+    """Between the probabilities and the one-hot truth, over samples and labels."""
+    rmse: float | None = None
     samples: int
     people: int
     """0 where the data has no subject ids."""
@@ -41,6 +52,13 @@ class Scores(Record):
     confusion: list[list[int]]
     """A row for each true label, a column for each answer."""
     reliability: list[ConfidenceBin]
+
+    @property
+    def figure(self) -> float:
+        return self.accuracy
+
+    def details(self) -> str:
+        return f"Balanced accuracy {self.balanced_accuracy:.1%}, macro F1 {self.macro_f1:.1%}."
 
     def headline(self) -> str:
         low, high = self.interval
@@ -52,10 +70,11 @@ def summarise(total: Arrays, labels: Sequence[str], people: int) -> Scores:
     confusion = np.rint(total["confusion"]).astype(int)
     right, actual, guessed = confusion.diagonal(), confusion.sum(axis=1), confusion.sum(axis=0)
     samples, present = int(actual.sum()), actual > 0
-    recall, precision = right / np.maximum(actual, 1), right / np.maximum(guessed, 1)
+    recall, precision = recalls(confusion), precisions(confusion)
     f1 = 2 * right / np.maximum(actual + guessed, 1)
     _, confidence, correct = total["reliability"]
     clusters = min(round(float(total["people"])), people or samples)
+    mse = max(float(total["squared_errors"]), 0) / samples  # Privacy noise can be negative.
     return Scores(
         accuracy=right.sum() / samples,
         interval=interval(int(right.sum()), samples, clusters, total["moments"].tolist()),
@@ -63,6 +82,9 @@ def summarise(total: Arrays, labels: Sequence[str], people: int) -> Scores:
         macro_f1=f1[present].mean(),
         log_loss=np.interp(0, np.log(TEMPERATURES), total["log_losses"]) / samples,
         calibration_error=np.abs(confidence - correct).sum() / samples,
+        false_positive_rate=false_positive_rate(confusion),
+        mse=mse,
+        rmse=math.sqrt(mse),
         samples=samples,
         people=clusters if people else 0,
         faces_missing=round(float(total["faces_missing"])),

@@ -1,4 +1,4 @@
-"""Scores as counts and sums, so that sites' and folds' scores add up to the whole's."""
+"""A classifier's scores as counts and sums, which add up over sites and folds."""
 
 import numpy as np
 
@@ -16,7 +16,9 @@ def tally(
     guesses = logits.argmax(axis=1) if guesses is None else guesses
     right = guesses == labels
     margins = logits.astype(np.float64) - logits.max(axis=1, keepdims=True)
-    confidence = 1 / np.exp(margins).sum(axis=1)
+    odds = np.exp(margins)
+    confidence = 1 / odds.sum(axis=1)
+    errors = odds * confidence[:, None] - (labels[:, None] == np.arange(classes))
     bins = np.minimum(np.nan_to_num(confidence) * CONFIDENCE_BINS, CONFIDENCE_BINS - 1).astype(int)
     person = np.unique(people, return_inverse=True)[1]
     seen, correct = np.bincount(person), np.bincount(person, right)
@@ -31,6 +33,7 @@ def tally(
         "reliability": np.array(
             [np.bincount(bins, w, CONFIDENCE_BINS) for w in (None, confidence, right)], dtype=float
         ),
+        "squared_errors": np.array((errors**2).sum() / classes),
         "people": np.array(len(seen)),
         # Enough for the variance between people, with no single person's score.
         "moments": np.array([seen @ seen, seen @ correct, correct @ correct], dtype=float),

@@ -1,6 +1,5 @@
 """The main job on the handwritten digits that scikit-learn ships. Downloads nothing."""
 
-import itertools
 import os
 import shutil
 import tempfile
@@ -10,6 +9,7 @@ import numpy as np
 from PIL import Image
 from sklearn.datasets import load_digits
 
+from fedflock.files import unused_path
 from fedflock.progress import Progress
 from fedflock.runs.local import train
 from fedflock.runs.metrics import Metrics
@@ -24,9 +24,7 @@ def demo(out: str | os.PathLike[str] | None = None, *, quiet: bool = False) -> M
         out: The run folder to make. By default `demo-run`, numbered if that is taken.
         quiet: Print nothing on standard error.
     """
-    names = (Path(f"demo-run-{number}") for number in itertools.count(2))
-    unused = (path for path in itertools.chain([Path("demo-run")], names) if not path.exists())
-    run = next(unused) if out is None else Path(out)
+    run = unused_path("demo-run") if out is None else Path(out)
     progress = Progress(quiet=quiet)
     progress.say("Handwritten digits by E. Alpaydin and C. Kaynak, as scikit-learn ships them.")
     with tempfile.TemporaryDirectory() as scratch:

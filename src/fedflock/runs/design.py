@@ -6,6 +6,7 @@ from typing import NamedTuple, cast
 import numpy as np
 
 from fedflock.arrays import Integers
+from fedflock.data.catalogue import SCENE_TASKS
 from fedflock.data.overview import Overview
 from fedflock.data.splits import TEST, VALIDATION, Cells, SplitPlan, Unit
 from fedflock.errors import FedflockError
@@ -31,12 +32,16 @@ class Design:
         return len({self.final, *(fold.development for fold in self.folds)})
 
 
+def trains_by_rounds(learner: str) -> bool:
+    return learner not in ("head", "forest")
+
+
 def plan_split(settings: Settings, data: Overview) -> SplitPlan:
     by, folds = cast(Unit, settings.split), unless_auto(settings.folds, 1)
     if folds > 1:
         return SplitPlan(by=by, folds=folds, seed=settings.seed)
-    # Heads and forests cross-validate cheaply; a network needs one validation cell.
-    cross_validates = settings.learner != "network"
+    # Heads and forests cross-validate cheaply; training by rounds needs one validation cell.
+    cross_validates = not trains_by_rounds(settings.learner)
     carves_validation = not (cross_validates or data.has_validation)
     return SplitPlan(
         by=by,
@@ -83,9 +88,7 @@ def absent_labels(data: Overview, design: Design, counts: dict[int, Integers]) -
 def describe(settings: Settings, data: Overview, design: Design, *, start_saw_test: bool) -> str:
     """What the headline figure was measured on, claiming no more than is known."""
     if settings.split == "sample":
-        unseen = f"unseen {data.noun}s" + (
-            " of the same people" if data.people else " (no subject ids)"
-        )
+        unseen = f"unseen {data.noun}s {_what_may_recur(data)}"
     elif settings.split == "site":
         unseen = "unseen sites"
     elif data.shared_ids:
@@ -98,3 +101,10 @@ def describe(settings: Settings, data: Overview, design: Design, *, start_saw_te
     if len(design.folds) > 1:
         return f"{unseen}, {len(design.folds)} nested folds"
     return f"{unseen}, {'the given test set' if data.has_test else 'one test split'}"
+
+
+def _what_may_recur(data: Overview) -> str:
+    if data.people:
+        return "of the same people"
+    # Scenes are alike by camera, as faces are by person.
+    return "(cameras not held out)" if data.task in SCENE_TASKS else "(no subject ids)"

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from filelock import FileLock, Timeout
+from pydantic import TypeAdapter
 
 from fedflock.checkpoints import Checkpoint, Checkpoints
 from fedflock.errors import FedflockError
@@ -47,7 +48,7 @@ class RunFolder:
             stored = json.loads(self.metrics_file.read_bytes())
             if stored["format"] > FORMAT:
                 raise FedflockError(f"{self.path} comes from a newer fedflock: upgrade to open it.")
-            return Metrics.model_validate(stored)
+            return TypeAdapter(Metrics).validate_python(stored)
         except (ValueError, KeyError, TypeError):
             raise FedflockError(
                 f"{self.metrics_file} is damaged: restore it from a copy."

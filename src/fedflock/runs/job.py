@@ -2,8 +2,10 @@
 
 import hashlib
 import time
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from importlib import import_module
 from typing import Protocol
 
 import scipy.linalg  # noqa: F401  Loaded now, so that the limit on threads reaches its BLAS too.
@@ -13,21 +15,33 @@ from fedflock.checkpoints import Checkpoint
 from fedflock.data.overview import Overview
 from fedflock.data.splits import TEST, SplitPlan
 from fedflock.errors import FedflockError
-from fedflock.federation.seam import Federation, Trained, add_up
+from fedflock.federation.seam import Federation, Trained
 from fedflock.learners.census import CountSamples
 from fedflock.learners.learner import Deadline, Job, Learner
-from fedflock.metrics.scores import summarise
-from fedflock.metrics.tally import accuracy
 from fedflock.progress import Progress, duration
 from fedflock.runs.design import absent_labels, describe, make_design, plan_split, possible_cells
 from fedflock.runs.export import export_model
 from fedflock.runs.folder import RunFolder
-from fedflock.runs.metrics import Cost, DataFacts, Metrics
-from fedflock.runs.report import render_report
+from fedflock.runs.metrics import Cost, DataFacts, Metrics, RunFacts
+from fedflock.runs.report import Example, render_report
 from fedflock.runs.results import TestResults, search_result
+from fedflock.runs.scoring import scoring_for
 from fedflock.runs.start import save_start
 from fedflock.settings import Settings, to_toml
 from fedflock.settings.defaults import decide, unused_settings
+
+# Imported when asked for, as heads and forests need no torch.
+_LEARNERS = {
+    "head": ("head", "HeadLearner"),
+    "forest": ("forest", "ForestLearner"),
+    "network": ("network", "NetworkLearner"),
+    "detector": ("scenes", "SceneLearner"),
+    "segmenter": ("scenes", "SceneLearner"),
+    "pipeline": ("pipeline", "PipelineLearner"),
+}
+
+Illustrate = Callable[[Settings, bytes], Sequence[Example]]
+"""Pictures of what an exported model answers. Only whoever holds the images can draw them."""
 
 
 class Source(Protocol):
@@ -61,7 +75,7 @@ class Command:
         return Deadline(self.started + budget - reserve)
 
 
-def run_job(command: Command, source: Source) -> Metrics:
+def run_job(command: Command, source: Source, illustrate: Illustrate | None = None) -> Metrics:
     settings = decide(command.settings, source.overview)
     folder, resumed = command.folder, command.folder.is_begun
     with (
@@ -70,15 +84,15 @@ def run_job(command: Command, source: Source) -> Metrics:
         source.open(settings, plan_split(settings, source.overview)) as federation,
     ):
         metrics, model = _measure(command, settings, source, federation, resumed=resumed)
-        folder.finish(model, render_report(metrics, to_toml(settings)), metrics)
+        examples = illustrate(settings, model) if illustrate else ()
+        folder.finish(model, render_report(metrics, to_toml(settings), examples), metrics)
     say_summary(command, metrics)
     return metrics
 
 
 def say_summary(command: Command, metrics: Metrics) -> None:
     say, folder = command.progress.say, command.folder
-    say(f"\nAccuracy {metrics.headline()} on {metrics.protocol}.")
-    say(f"Balanced accuracy {metrics.balanced_accuracy:.1%}, macro F1 {metrics.macro_f1:.1%}.")
+    say("\n".join(["", *metrics.lines(metrics.protocol)]))
     if baseline := metrics.baseline:
         say(f"Sites alone: {baseline.alone:.1%}, together: {baseline.federated:.1%}.")
         if command.settings.alone not in ("auto", 1):
@@ -99,8 +113,8 @@ def _measure(
     data, progress, plan = source.overview, command.progress, plan_split(settings, source.overview)
     if not (account := federation.account()):
         _refuse_networked_settings(settings)
-    labels = {c: federation.total(CountSamples(cells=(c,)))["labels"] for c in possible_cells(plan)}
-    counts = {cell: round(float(each.sum())) for cell, each in labels.items()}
+    census = {cell: federation.total(CountSamples(cells=(cell,))) for cell in possible_cells(plan)}
+    counts = {cell: round(float(reply["samples"])) for cell, reply in census.items()}
     design = make_design(settings, tuple(cell for cell, count in counts.items() if count))
     test_key = hashlib.sha256(f"{source.fingerprint}/{plan}".encode()).hexdigest()
     start_saw_test = bool(command.start and command.start.facts["test_key"] != test_key)
@@ -108,7 +122,7 @@ def _measure(
     progress.say(f"Training a {settings.learner} at {settings.sites} sites; testing on {protocol}.")
     if dropped := data.samples - (account.samples if account else sum(counts.values())):
         progress.say(f"Dropped {dropped:,} {data.noun}s whose copy or person is in another split.")
-    absences = absent_labels(data, design, labels)
+    absences = absent_labels(data, design, {cell: each["labels"] for cell, each in census.items()})
     for note in [*unused_settings(command.settings, settings), *absences]:
         progress.say(note)
 
@@ -116,7 +130,8 @@ def _measure(
     job = Job(
         settings, data, federation, checkpoints, progress, deadline, design.fits, command.start
     )
-    learner, results, images_trained = _learner(job), TestResults(federation), 0.0
+    learner, scoring, images_trained = _learner(job), scoring_for(data.task), 0.0
+    results = TestResults(federation, scoring, sites_add_up=not (account or data.people))
     tested = []
     with progress.task("Folds", design.fits) as advance:
         for fold in design.folds:
@@ -130,16 +145,16 @@ def _measure(
             fitted = learner.fit(design.final)
             images_trained += fitted.work
 
-    model = export_model(fitted, data.labels, settings.data)
+    model = export_model(fitted, data, settings.data)
     federation.hand_over(tested, Trained(fitted.score((TEST,)), design.final))
     is_clean = design.fits == 1 and not start_saw_test
     save_start(command.folder, fitted, settings, data.labels, test_key if is_clean else None)
     by_people = settings.split != "sample" and data.people > 0 and data.shared_ids
-    metrics = Metrics(
-        **dict(summarise(add_up(results.folds), data.labels, data.people)),
+    facts = RunFacts(
         protocol=protocol,
         unseen_people=by_people and not start_saw_test,
-        fold_accuracies=[accuracy(scores) for scores in results.folds],
+        unseen_sites=settings.split == "site" and not start_saw_test,
+        fold_accuracies=[scoring.figure(fold.total) for fold in results.folds],
         learner=settings.learner,
         model=fitted.summary,
         preprocessing=fitted.preprocessing,
@@ -156,7 +171,7 @@ def _measure(
         ),
         sites=results.sites(),
         baseline=results.baseline(),
-        search=search_result(settings, fitted),
+        search=search_result(settings, scoring, fitted),
         curve=fitted.curve,
         cost=Cost(
             seconds=round(time.monotonic() - command.started, 1),
@@ -170,7 +185,7 @@ def _measure(
         notes=[*absences, *fitted.notes],
         federation=federation.account(),
     )
-    return metrics, model
+    return scoring.metrics(facts, results.folds, fitted.threshold), model
 
 
 def _refuse_networked_settings(settings: Settings) -> None:
@@ -186,15 +201,6 @@ def _refuse_networked_settings(settings: Settings) -> None:
 
 
 def _learner(job: Job) -> Learner:
-    # Imported here, as heads on cached backbones need no torch.
-    if job.settings.learner == "forest":
-        from fedflock.learners.forest.learner import ForestLearner
-
-        return ForestLearner(job)
-    if job.settings.learner == "head":
-        from fedflock.learners.head.learner import HeadLearner
-
-        return HeadLearner(job)
-    from fedflock.learners.network.learner import NetworkLearner
-
-    return NetworkLearner(job)
+    package, name = _LEARNERS[job.settings.learner]
+    learner: Learner = getattr(import_module(f"fedflock.learners.{package}.learner"), name)(job)
+    return learner

@@ -2,10 +2,12 @@
 
 import os
 import time
+from functools import partial
 from pathlib import Path
 
 from fedflock.progress import Progress
 from fedflock.runs.folder import RunFolder
+from fedflock.runs.gallery import draw_examples
 from fedflock.runs.holdings import Holdings
 from fedflock.runs.inspection import inspection_of
 from fedflock.runs.job import Command, run_job, say_summary
@@ -39,7 +41,7 @@ def train(
     """Split, search, train, test, export and report. Returns what `metrics.json` holds.
 
     Args:
-        data: A folder of labelled images or signals, or a CSV file.
+        data: A folder of labelled images, annotated scenes or signals, or a CSV file.
         out: The run folder to make.
         recipe: A built-in recipe's name, or a TOML file such as a run's `settings.toml`.
         set: Any settings, as `{"network.rounds": 20}` or `["network.rounds=20"]`.
@@ -74,4 +76,5 @@ def train(
     for line in inspection.lines():
         progress.say(line)
     progress.skipped(inspection.skipped)
-    return run_job(Command(settings, folder, progress, started, resume, start), holdings)
+    command = Command(settings, folder, progress, started, resume, start)
+    return run_job(command, holdings, partial(draw_examples, holdings))

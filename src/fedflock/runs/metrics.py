@@ -4,9 +4,12 @@ from typing import Literal
 
 from fedflock.data.catalogue import NOUNS, Task
 from fedflock.features.preprocessing import Preprocessing
+from fedflock.features.scenes import Frame
 from fedflock.features.vectors import Vectoriser
 from fedflock.federation.account import Account
 from fedflock.learners.learner import CurvePoint
+from fedflock.metrics.objects import ObjectScores
+from fedflock.metrics.pixels import MaskScores
 from fedflock.metrics.scores import Scores
 from fedflock.records import Record
 from fedflock.search.spaces import Point
@@ -32,7 +35,7 @@ class DataFacts(Record):
 
 
 class SiteResult(Record):
-    """Accuracies on the site's own test images."""
+    """The run's measure on the site's own test images."""
 
     name: str
     samples: int
@@ -41,7 +44,7 @@ class SiteResult(Record):
 
 
 class Baseline(Record):
-    """Both accuracies are on the same test images: those of the sites that trained alone."""
+    """Both figures are on the same test images: those of the sites that trained alone."""
 
     samples: int
     federated: float
@@ -76,16 +79,21 @@ class Cost(Record):
     """If so, the time and the traffic are those of the last command only."""
 
 
-class Metrics(Scores):
-    """The scores are those of the test data, summed over folds and sites."""
+class RunFacts(Record):
+    """What a run tells beside its test scores, whatever the task.
+
+    The figures of folds, sites, the baseline and validation are all in the run's `measure`, also
+    where format 1 calls them accuracies.
+    """
 
     format: Literal[1] = 1
     protocol: str
     unseen_people: bool
+    unseen_sites: bool = False
     fold_accuracies: list[float]
     learner: str
     model: str
-    preprocessing: Preprocessing | Vectoriser
+    preprocessing: Preprocessing | Vectoriser | Frame
     data: DataFacts
     sites: list[SiteResult]
     """Empty where single sites' replies are masked."""
@@ -96,3 +104,19 @@ class Metrics(Scores):
     notes: list[str]
     federation: Account | None = None
     """None where the sites were simulated."""
+
+
+class LabelMetrics(RunFacts, Scores):
+    measure: Literal["accuracy"] = "accuracy"
+
+
+class ObjectMetrics(RunFacts, ObjectScores):
+    measure: Literal["map50"] = "map50"
+
+
+class MaskMetrics(RunFacts, MaskScores):
+    measure: Literal["mean_iou"] = "mean_iou"
+
+
+Metrics = LabelMetrics | ObjectMetrics | MaskMetrics
+"""The scores are those of the test data, summed over folds and sites."""

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-Scale = Literal["number", "count", "percent", "loss"]
-"""A loss turns logarithmic where one bad trial would otherwise flatten all the rest."""
+Scale = Literal["number", "count", "percent", "share", "loss"]
+"""A share runs from 0 to 100%. A loss turns logarithmic where one would flatten all the rest."""
 
 _MOST_STEPS = 5
 _WIDE_RATIO = 10
@@ -27,6 +27,8 @@ class Axis:
 
 
 def fit_axis(title: str, values: Sequence[float], scale: Scale = "number") -> Axis:
+    if scale == "share":
+        return fit_axis(title, (0, 1), "percent")
     low, high = min(values), max(values)
     if scale == "loss" and low > 0 and high > _WIDE_RATIO * low:
         return _log_axis(title, low, high)

@@ -8,6 +8,9 @@ from dataclasses import dataclass
 
 from fedflock.runs.report.axes import Axis, Scale, fit_axis
 
+INKS = 8
+"""How many series the style has colours for."""
+
 Points = Sequence[tuple[float, float]]
 
 

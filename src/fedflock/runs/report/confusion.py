@@ -1,12 +1,12 @@
 """The confusion matrix: a table of counts for a few labels, and a picture for many."""
 
-import base64
-import io
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 from PIL import Image
+
+from fedflock.runs.report.pictures import data_url
 
 _MOST_LABELS_TABULATED = 20
 _MISTAKES_LISTED = 8
@@ -18,7 +18,7 @@ class Mistake(NamedTuple):
     answer: str
     samples: int
     share: float
-    """Of the true label's images."""
+    """Of the true label's samples."""
 
 
 class Confusion:
@@ -40,5 +40,4 @@ class Confusion:
         """A data URL of a pixel for each cell, shaded by the root so that rare mistakes show."""
         image = Image.fromarray(np.rint(255 * np.sqrt(self.shares)).astype(np.uint8))
         image.putpalette(_INK * 256)
-        image.save(png := io.BytesIO(), "PNG", transparency=bytes(range(256)))
-        return f"data:image/png;base64,{base64.b64encode(png.getvalue()).decode()}"
+        return data_url(image, "png", transparency=bytes(range(256)))

@@ -4,7 +4,9 @@ from typing import Any
 
 from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 
+from fedflock.metrics.scored import opening
 from fedflock.progress import duration, printable
+from fedflock.runs.report.pictures import photo_url
 
 
 def render_page(package: str, template: str, **values: Any) -> str:
@@ -24,6 +26,8 @@ def render_page(package: str, template: str, **values: Any) -> str:
         byte_size=byte_size,
         brief=brief,
         duration=duration,
+        opening=opening,
+        photo_url=photo_url,
     )
     # File names can hold control characters, and bytes that are no text at all.
     return printable(environment.get_template(template).render(values))

@@ -4,14 +4,13 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from fedflock.metrics.scored import opening
 from fedflock.runs.metrics import Metrics, SiteResult, TrialResult
 from fedflock.runs.report.charts import Chart, Series, plot
-from fedflock.runs.report.confusion import Confusion
 from fedflock.runs.report.pages import counted, render_page
+from fedflock.runs.report.pictures import Example
+from fedflock.runs.report.tasks import ROWS_SHOWN, task_part
 from fedflock.search.spaces import Point
-
-_ROWS_SHOWN = 12
-"""A longer table puts its weakest rows first, and folds the rest away."""
 
 
 class TrialRow(NamedTuple):
@@ -21,24 +20,22 @@ class TrialRow(NamedTuple):
     loss: float | None
 
 
-def render_report(metrics: Metrics, settings_toml: str) -> str:
+def render_report(metrics: Metrics, settings_toml: str, examples: Sequence[Example] = ()) -> str:
     """One HTML file that needs no other, and runs no script."""
-    classes, sites, trials = metrics.classes, metrics.sites, metrics.search.trials
-    if len(classes) > _ROWS_SHOWN:
-        classes = sorted(classes, key=lambda scores: (not scores.samples, scores.f1))
-    if len(sites) > _ROWS_SHOWN:
+    sites, trials = metrics.sites, metrics.search.trials
+    if len(sites) > ROWS_SHOWN:
         sites = sorted(sites, key=lambda site: (site.alone is None, site.federated))
+    template, particulars = task_part(metrics)
     return render_page(
         "fedflock.runs.report",
-        "run.html",
+        template,
+        **particulars,
         metrics=metrics,
         settings_toml=settings_toml,
-        rows_shown=_ROWS_SHOWN,
-        classes=classes,
+        examples=examples,
+        rows_shown=ROWS_SHOWN,
         sites=sites,
-        sites_chart=_sites_chart(sites) if len(sites) > _ROWS_SHOWN else None,
-        confusion=Confusion([scores.label for scores in metrics.classes], metrics.confusion),
-        calibration_chart=_calibration_chart(metrics),
+        sites_chart=_sites_chart(sites, metrics.title) if len(sites) > ROWS_SHOWN else None,
         curve_charts=_curve_charts(metrics),
         search_chart=_search_chart(metrics),
         trials=_best_first(trials),
@@ -46,24 +43,14 @@ def render_report(metrics: Metrics, settings_toml: str) -> str:
     )
 
 
-def _sites_chart(sites: Sequence[SiteResult]) -> Chart | None:
+def _sites_chart(sites: Sequence[SiteResult], title: str) -> Chart | None:
     ranked = list(enumerate(sorted(sites, key=lambda site: site.federated), 1))
     federated = [(rank, site.federated) for rank, site in ranked]
     alone = [(rank, site.alone) for rank, site in ranked if site.alone is not None]
     return plot(
         [Series("federated", federated, dots=False), Series("alone", alone, line=False)],
-        ("Sites, from the least accurate to the most", "count"),
-        ("Accuracy", "percent"),
-    )
-
-
-def _calibration_chart(metrics: Metrics) -> Chart | None:
-    if not (bins := [(bin_.confidence, bin_.accuracy) for bin_ in metrics.reliability]):
-        return None
-    return plot(
-        [Series("this model", bins), Series("ideal", [(0, 0), (1, 1)], dots=False, dashed=True)],
-        ("Stated confidence", "percent"),
-        ("Share right", "percent"),
+        ("Sites, from the weakest to the strongest", "count"),
+        (opening(title), "percent"),
     )
 
 
@@ -71,10 +58,10 @@ def _curve_charts(metrics: Metrics) -> list[Chart]:
     curve = metrics.curve
     validation = Series("validation", [(at.round, at.validation_loss) for at in curve])
     training = Series("training", [(at.round, at.training_loss) for at in curve])
-    accuracy = Series("validation", [(at.round, at.validation_accuracy) for at in curve])
+    figures = Series("validation", [(at.round, at.validation_accuracy) for at in curve])
     charts = (
         plot([validation, training], ("Round", "count"), ("Loss", "loss")),
-        plot([accuracy], ("Round", "count"), ("Validation accuracy", "percent")),
+        plot([figures], ("Round", "count"), (f"Validation {metrics.title}", "percent")),
     )
     return [chart for chart in charts if chart]
 
@@ -89,7 +76,7 @@ def _search_chart(metrics: Metrics) -> Chart | None:
         )
         for rung in sorted({rung for _, trial in trials for rung in trial.losses}, reverse=True)
     ]
-    return plot(series, ("Trial", "count"), (metrics.search.objective.capitalize(), "loss"))
+    return plot(series, ("Trial", "count"), (opening(metrics.search.objective), "loss"))
 
 
 def _best_first(trials: Sequence[TrialResult]) -> list[TrialRow]:
