@@ -1,6 +1,5 @@
 """What a site computes for an image classifier."""
 
-import math
 from typing import ClassVar
 
 import numpy as np
@@ -11,6 +10,7 @@ from torch.nn import functional
 from fedflock.arrays import Arrays, Integers
 from fedflock.features.preprocessing import Preprocessing
 from fedflock.learners.gradient.replica import Replica
+from fedflock.learners.gradient.statistics import SumStatistics
 from fedflock.learners.gradient.steps import LocalSteps, ModelRequest, split_evenly
 from fedflock.learners.network.augmentation import augment
 from fedflock.learners.network.models import Architecture
@@ -67,33 +67,8 @@ class Train(_NetworkRequest, LocalSteps):
         return losses.dot(weights) / len(targets)
 
 
-class MeasureStatistics(_NetworkRequest):
-    """Batch normalisation's statistics under the server's weights, on `share` of the samples.
-
-    Statistics gathered while training belong to each site's own weights, not to their average or
-    to wherever a server optimiser steps; these belong to the model that will be used.
-    """
-
-    seed: tuple[int, ...]
-    share: float = Field(gt=0, le=1)
-
-    def answer(self, site: ImageSite) -> Arrays:
-        rows = np.random.default_rng([*self.seed, site.number]).permutation(
-            site.rows_in(self.cells)
-        )
-        replica = self.replica(site)
-        total = np.zeros_like(replica.statistics())
-        replica.model.eval()
-        for norm in replica.norms:
-            norm.train()
-            norm.reset_running_stats()  # A diverged trial may have left NaN there.
-            norm.momentum = 1.0
-        used = rows[: math.ceil(self.share * len(rows))] if replica.norms else rows[:0]
-        with torch.no_grad(), self.autocast(site):
-            for batch in self.in_batches(used):
-                replica.model(self.images(site, batch))
-                total += replica.statistics() * len(batch) / len(used)
-        return {"statistics": total * len(rows), "samples": np.array(len(rows))}
+class MeasureStatistics(_NetworkRequest, SumStatistics):
+    pass
 
 
 class Score(_NetworkRequest):
