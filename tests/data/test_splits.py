@@ -131,3 +131,28 @@ def test_named_sites_are_divided_not_mixed():
     names, sites = simulate(samples, "stratified", 6)
     assert names == ["s0 1", "s0 2", "s0 3", "s1 1", "s1 2", "s1 3"]
     assert [names[site][:2] for site in sites] == [sample.site for sample in samples]
+
+
+@quick
+@given(rows, plans)
+def test_distinct_samples_are_all_used_and_some_are_left_to_train_on(rows, plan):
+    samples = [Sample("", *row[:3]) for row in rows]
+    cells = assign_cells(samples, [bytes([row]) for row in range(len(rows))], plan)
+    assert set(cells) <= {DROPPED, TEST, VALIDATION, *range(plan.folds)}
+    if plan.by == "site":  # A person seen at two sites is kept at one.
+        sites = cells_by([sample.site for sample in samples], cells)
+        assert all(len(held) == 1 for held in sites.values())
+    else:
+        assert DROPPED not in cells
+        assert cells.max() >= 0
+
+
+@quick
+@given(rows, st.sampled_from(["person", "stratified", "dirichlet"]), st.integers(1, 9))
+def test_every_sample_gets_one_of_the_sites_asked_for(rows, method, count):
+    samples = [Sample("", *row[:2]) for row in rows]
+    names, sites = simulate(samples, method, count)
+    assert len(set(names)) == count
+    assert 0 <= sites.min() <= sites.max() < count
+    if method == "stratified":
+        assert np.ptp(np.bincount(sites, minlength=count)) <= 1

@@ -92,7 +92,7 @@ def _read_manifest(
 
 
 def _owners_from_folders(samples: list[Sample], images: list[File]) -> list[Sample]:
-    """The outermost folders that differ among the training images are sites, or else people."""
+    """The outermost folders that differ are sites, and those named like `p01` are people."""
     routes = {
         folders: tuple(name for name in route(folders) if not part_named(name))
         for folders in {image.folders for image in images}
@@ -101,8 +101,10 @@ def _owners_from_folders(samples: list[Sample], images: list[File]) -> list[Samp
     training = {own for sample, own in pairs if sample.part in (None, "train")}
     owners: dict[str, int] = {}
     for depth in range(min(map(len, training), default=0)):
-        names = {own[depth] for own in training}
+        names = {own[depth] for own in routes.values() if depth < len(own)}
         role = "subject" if all(map(_PERSON.fullmatch, names)) else "site"
+        if role == "site":  # Or the training folder and the test folder would pass for two.
+            names = {own[depth] for own in training}
         if len(names) > 1 and not any(getattr(sample, role) for sample in samples):
             owners.setdefault(role, depth)
     if not owners:
