@@ -26,7 +26,7 @@ def require_picture_name(path: Path) -> None:
 
 
 def draw_samples(store: ImageStore, labels: list[str], path: Path) -> None:
-    tiles = [_draw(store, row, labels) for row in _choose(store)]
+    tiles = [draw_annotations(thumbnail(store, row), store, row, labels) for row in _choose(store)]
     height, columns = max(len(tile) for tile in tiles), min(len(tiles), _COLUMNS)
     sheet = Image.new("RGB", (columns * _TILE, math.ceil(len(tiles) / columns) * height))
     for place, tile in enumerate(tiles):
@@ -47,10 +47,14 @@ def _choose(store: ImageStore) -> list[int]:
     return sorted(list(dict.fromkeys([*of_each, *spread]))[:_MOST_DRAWN])
 
 
-def _draw(store: ImageStore, row: int, labels: list[str]) -> Pixels:
+def thumbnail(store: ImageStore, row: int) -> Pixels:
     image = store.image(row)
     scale = _TILE / max(image.shape[:2])
-    image = resize(image, *(max(round(side * scale), 1) for side in image.shape[1::-1]))
+    return resize(image, *(max(round(side * scale), 1) for side in image.shape[1::-1]))
+
+
+def draw_annotations(image: Pixels, store: ImageStore, row: int, labels: list[str]) -> Pixels:
+    """A copy of `image`, which is the row's at any size, with the row's boxes or mask."""
     places = {label: place for place, label in enumerate(labels)}
     if store.catalogue.task == "masks":
         pixels = annotated_pixels(store.mask(row), store.catalogue.mask_labels, places)
