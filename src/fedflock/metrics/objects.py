@@ -199,7 +199,7 @@ def _match(found: Objects, truth: Objects, ignored: Flags) -> tuple[Flags, Flags
     The likeliest box goes first, and takes the free object that it overlaps most. A box that
     takes none but lies in an ignored one is neither. A set of thresholds is an integer's bits.
     """
-    overlap = _overlaps(found.corners, truth.corners, ignored)
+    overlap = box_overlaps(found.corners, truth.corners, ignored)
     overlap *= found.labels[:, None] == truth.labels
     boxes, objects = np.nonzero(overlap >= IOU_THRESHOLDS[0])
     ious = overlap[boxes, objects]
@@ -219,7 +219,7 @@ def _match(found: Objects, truth: Objects, ignored: Flags) -> tuple[Flags, Flags
     return is_hit, ~(is_hit | is_excused), best
 
 
-def _overlaps(boxes: Floats, objects: Floats, ignored: Flags) -> Floats:
+def box_overlaps(boxes: Floats, objects: Floats, ignored: Flags) -> Floats:
     """IoU; but for an ignored object, which may be a crowd, the share of the box that is in it."""
     ours = boxes.astype(np.float64).reshape(-1, 4).T[:, :, None]
     theirs = objects.astype(np.float64).reshape(-1, 4).T[:, None, :]
