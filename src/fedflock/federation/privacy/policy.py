@@ -23,4 +23,6 @@ class Policy(Record):
     models: list[str] = Field(default_factory=list, max_length=100)
     """Pretrained models allowed besides the default ones; `*` is a wildcard."""
     max_size: int = Field(256, ge=8)
+    max_batch_megabytes: int = Field(2048, ge=1)
+    """Of annotated scenes, whose frames are larger than `max_size`; as estimated."""
     max_epochs: float = Field(20, gt=0)

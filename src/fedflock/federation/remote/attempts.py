@@ -39,6 +39,7 @@ class Attempt:
         self._round = letters.Round(
             nonce=secrets.token_hex(32),
             question=inquiry.digest,
+            weighting=inquiry.question.weighting(),
             cells=inquiry.cells,
             sites=tuple(sites),
         )

@@ -9,8 +9,10 @@ from numpy.typing import NDArray
 
 from fedflock.arrays import Arrays
 from fedflock.federation.remote.letters import Layout
+from fedflock.federation.strategies import trust
 
-_SAMPLE_COUNTS = ("samples", "people", "labels", "counts", "confusion", "probed", "faces_missing")
+_SAMPLE_COUNTS = ("samples", "people", "counts", "confusion", "probed", "faces_missing")
+_LEAST_TRUST, _MOST_TRUST = trust(math.inf, 0, 1) / 1.01, trust(0, math.inf, 1) * 1.01
 
 
 def layout_of(arrays: Arrays) -> Layout:
@@ -41,6 +43,12 @@ def fault_in(reply: Arrays, samples: int | None, bound: float) -> str | None:
     is_negative = any(v.dtype.kind == "i" and (v < 0).any() for v in reply.values())
     if is_negative or any((c < 0).any() or c.sum() > samples + 0.5 for c in _counts(reply)):
         return "counts"
+    if "weight" in reply:
+        counted = reply.get("samples", 0)
+        is_sound = (_LEAST_TRUST * counted <= reply["weight"]) & (
+            reply["weight"] <= _MOST_TRUST * counted
+        )
+        return None if np.all(is_sound) else "counts"
     return None
 
 
@@ -49,13 +57,16 @@ def cap_weight(reply: Arrays, most_samples: float) -> bool:
     if "update" not in reply or reply["samples"] <= most_samples:
         return False
     share = int(most_samples) / float(reply["samples"])
-    reply.update({name: reply[name] * share for name in ("update", "loss") if name in reply})
+    weighted = reply.keys() & {"update", "weight", "loss"}
+    reply.update({name: np.asarray(reply[name] * share) for name in weighted})
     reply["samples"] = np.array(int(most_samples))
     return True
 
 
 def _counts(reply: Arrays) -> Iterator[NDArray[Any]]:
     yield from (reply[name] for name in _SAMPLE_COUNTS if name in reply)
+    if "labels" in reply:  # A scene shows several, so it is each that cannot pass the samples.
+        yield from reply["labels"].reshape(-1, 1)
     if "gram" in reply and "by_class" in reply:  # A constant feature's sums, over two views.
         yield reply["by_class"][-1] / 2
 

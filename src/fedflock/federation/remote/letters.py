@@ -16,9 +16,12 @@ from fedflock.federation.remote.settings import MAX_MEMBERS, Compression
 from fedflock.federation.seam import Request
 from fedflock.records import Record
 
-PROTOCOL = 1
+PROTOCOL = 2
 MAX_SAMPLES = 10_000_000
 NAME_PATTERN = r"^[a-z0-9][a-z0-9_-]{0,39}$"
+
+_WEIGHTING = ("focus", "usual_loss")
+"""The fields of a request by which a site multiplies values that they do not otherwise change."""
 
 Name = Annotated[str, Field(pattern=NAME_PATTERN)]
 Hex = Annotated[str, Field(pattern=r"^([0-9a-f]{2})*$", max_length=256)]
@@ -41,7 +44,7 @@ REASONS = {
     "model": "refused a model that its policy.models does not list",
     "changed": "no longer has the data or the key that the run began with",
     "too-few": "refused a total over too few people or sites",
-    "repeated": "refused to have the same values summed again with other sites",
+    "repeated": "refused to have the same values summed again with other sites or weights",
     "budget": "has no privacy budget left",
     "failed": "failed to answer; its own terminal says why",
 }
@@ -128,9 +131,14 @@ class Question(Record):
         return cls(kind=type(request).__name__, values=request.model_dump(mode="json"))
 
     def digest(self, body: Buffer) -> str:
-        digest = hashlib.sha256(json.dumps([self.kind, self.values], sort_keys=True).encode())
+        """Names the values that are summed, however they are weighted."""
+        values = {name: value for name, value in self.values.items() if name not in _WEIGHTING}
+        digest = hashlib.sha256(json.dumps([self.kind, values], sort_keys=True).encode())
         digest.update(body)
         return digest.hexdigest()
+
+    def weighting(self) -> tuple[float, ...]:
+        return tuple(self.values.get(name, 0) for name in _WEIGHTING if self.values.get("focus"))
 
 
 class Round(Record):
@@ -138,6 +146,7 @@ class Round(Record):
 
     nonce: Key
     question: Key
+    weighting: tuple[float, ...] = Field((), max_length=len(_WEIGHTING))
     cells: tuple[int, ...]
     sites: tuple[Name, ...] = Field(min_length=1, max_length=MAX_MEMBERS)
 

@@ -132,10 +132,8 @@ class Responder:
         if isinstance(letter, letters.Keep):
             return self._keep(letter, arrays)
         request, round = self._holder.admit(letter.question, arrays), letter.round
-        if (round.question, round.cells) != (
-            letter.question.digest(parcel.body),
-            cells_of(request),
-        ):
+        truth = letter.question.digest(parcel.body), letter.question.weighting(), cells_of(request)
+        if (round.question, round.weighting, round.cells) != truth:
             raise Refusal("request", "The round does not describe its request.")
         return self._answer(letter, request)
 
@@ -239,8 +237,9 @@ class Responder:
         terms, round, survivors = letter.terms, letter.round, letter.survivors
         self._require_enough(terms, round, survivors)
         seeds = masking.Masker(self._key, self._name, terms, round).reveal(survivors, letter.boxes)
-        if not self._ledger.pin(f"sum/{terms.run}/{round.question}", ",".join(sorted(survivors))):
-            raise Refusal("repeated", "These values were already summed with other sites.")
+        how = ",".join([*sorted(survivors), *map(repr, round.weighting)])
+        if not self._ledger.pin(f"sum/{terms.run}/{round.question}", how):
+            raise Refusal("repeated", "These values were already summed in another way.")
         return _Outgoing(seeds, logged={"sites": survivors})
 
     def _require_enough(self, terms: Terms, round: letters.Round, sites: Sequence[str]) -> None:

@@ -11,8 +11,9 @@ from fedflock.records import unless_auto
 from fedflock.search.spaces import extremes
 from fedflock.settings import Settings, with_values
 from fedflock.settings.defaults import decide
-from fedflock.settings.sources import given_values
+from fedflock.settings.sources import given_values, value_of
 
+PRIVATE_LEARNERS = ("head", "network")
 _PENALTY_UNDER_NOISE = 0.3
 
 
@@ -22,10 +23,12 @@ def fewest_sites(settings: Settings) -> int:
 
 
 def check_mode(settings: Settings) -> None:
-    space = unless_auto(settings.search.space, {})
-    aggregates = {settings.server.aggregate, *extremes(space.get("server.aggregate", ["mean"]))}
+    strategies, focuses = (_possible(settings, f"server.{key}") for key in ("strategy", "focus"))
+    weighs_by_loss = "caviar" in strategies and focuses != {0}
     needs_single_replies = {
-        "server.aggregate": aggregates != {"mean"},
+        "server.aggregate": _possible(settings, "server.aggregate") != {"mean"},
+        # Two sums of the same updates with other weights could be solved for single ones.
+        "A search among CAViaR's weightings": weighs_by_loss and len(strategies) * len(focuses) > 1,
         "federation.compression": settings.federation.compression != "none",
         "forest.pooled": settings.forest.pooled,
         "search.scope=site": settings.search.scope == "site",
@@ -42,6 +45,17 @@ def check_mode(settings: Settings) -> None:
         )
     if settings.privacy.epsilon != "none" and settings.search.scope == "site":
         raise FedflockError("search.scope=site has no privacy accounting: drop one or the other.")
+    if settings.privacy.epsilon != "none" and weighs_by_loss:
+        raise FedflockError(
+            "CAViaR's weights depend on everyone at a site at once, which no noise would cover: "
+            "set server.focus=0, or drop privacy.epsilon."
+        )
+
+
+def _possible(settings: Settings, key: str) -> set[Any]:
+    """The ends of a setting's range or its choices, if it is searched, with its own value."""
+    own = value_of(settings, key)
+    return {own, *extremes(unless_auto(settings.search.space, {}).get(key, [own]))}
 
 
 def quorum(settings: Settings, training: Mapping[str, Policy]) -> int:
@@ -82,6 +96,10 @@ def fit_to_sites(settings: Settings, data: Overview) -> Settings:
     usual, given = decide(settings, data), given_values(settings)
     if settings.privacy.epsilon == "none":
         return usual
+    if usual.learner not in PRIVATE_LEARNERS:
+        raise FedflockError(
+            f"The {usual.learner} learner has no differential privacy: drop privacy.epsilon."
+        )
     if usual.split == "sample" and data.people:
         raise FedflockError("Privacy is counted for each person: drop --split sample.")
     per_person = math.ceil(data.samples / (data.people or data.samples))

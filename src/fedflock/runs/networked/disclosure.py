@@ -7,12 +7,17 @@ from fedflock.data.overview import Overview
 from fedflock.federation.privacy.policy import Policy
 
 _WIDTH = 80
+_IMAGES = "its images' typical size and shape, and whether they are grey"
+_FORMS = {
+    "images": _IMAGES,
+    "objects": f"{_IMAGES}; the size of its smaller boxes",
+    "masks": f"{_IMAGES}; the value of each label in its masks",
+}
 
 
 def disclosure(policy: Policy, data: Overview, audit_file: Path) -> str:
-    form, learnt = "its channel or column names", "histograms of features"
-    if data.task == "images":
-        form = "its images' typical size, and whether they are grey"
+    form, learnt = _FORMS.get(data.task, "its channel or column names"), "histograms of features"
+    if data.task in _FORMS:
         learnt = "sums of features, model updates"
     sums = f"label counts{f', {learnt}' * policy.train} and test scores"
     points = [
@@ -29,7 +34,8 @@ def disclosure(policy: Policy, data: Overview, audit_file: Path) -> str:
         )
     if policy.epsilon != "none":
         points.append(f"Sums only with noise: nobody spends more than epsilon {policy.epsilon:g}.")
-    points.append(f"Never: {data.noun}s, file names, subject ids or error messages.")
+    annotations = {"objects": "boxes, ", "masks": "masks, "}.get(data.task, "")
+    points.append(f"Never: {data.noun}s, {annotations}file names, subject ids or error messages.")
     wrapper = textwrap.TextWrapper(_WIDTH, initial_indent="  - ", subsequent_indent="    ")
     lines = ["What will leave this site:", *map(wrapper.fill, points)]
     return "\n".join([*lines, f"Each reply is logged in {audit_file}"])

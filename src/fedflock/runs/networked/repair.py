@@ -28,8 +28,8 @@ def repair(total: Arrays, samples: int) -> Arrays:
         name: v if name in signed else np.asarray(np.maximum(v, 0)) for name, v in total.items()
     }
     if "labels" in total:
-        total["labels"] = _apportion(total["labels"], samples)
-    if "samples" in total:
+        total |= {"labels": _apportion(total["labels"], samples), "samples": np.array(samples)}
+    elif "samples" in total:
         total["samples"] = np.asarray(np.clip(total["samples"], samples / 4, samples))
     if "statistics" in total and total["statistics"].size and samples:
         means, squares = total["statistics"] / total["samples"]

@@ -27,12 +27,15 @@ class SiteData(Record):
     stage_seconds: Size
     short_side: Size
     is_grey: bool
+    aspect: float = Field(ge=1e-4, le=1e4)
+    small_object: float = Field(ge=0, le=1)
+    mask_values: tuple[Annotated[int, Field(ge=0, le=255)], ...] = Field(max_length=1000)
     finder: FinderName
     """The best face finder that the site has."""
 
 
 class Setup(Record):
-    labels: list[Label] = Field(min_length=2, max_length=1000)
+    labels: list[Label] = Field(min_length=1, max_length=1000)
     renames: dict[Label, Label]
     """From sites' own labels, where those are not the agreed ones."""
     plan: SplitPlan

@@ -32,9 +32,11 @@ from fedflock.records import unless_auto
 from fedflock.runs.holdings import Holdings
 from fedflock.runs.inspection import inspection_of
 from fedflock.runs.networked import catalogue
+from fedflock.runs.networked.combining import mask_values
 from fedflock.runs.networked.disclosure import disclosure
 from fedflock.runs.networked.footprint import frugally
-from fedflock.runs.networked.personal import folder_for, keep_model
+from fedflock.runs.networked.limits import Holding
+from fedflock.runs.networked.personal.choice import folder_for, keep_model
 from fedflock.runs.networked.private import answer_bounded
 from fedflock.runs.networked.setup import Setup, SiteData
 from fedflock.settings import Overrides, Settings, resolve, with_values
@@ -64,9 +66,10 @@ class SiteSamples:
         self._settings, self._policy, self._out, self._progress = settings, policy, out, progress
         self._is_beside, self._run = is_beside_coordinator, ""
         self._views: set[object] = set()
+        self._maps: object = None
         self._site: Site[Any]
         self._setup: Setup
-        self._evaluates: bool
+        self._holding: Holding
 
     def describe(self) -> dict[str, Any]:
         overview = vars(self.holdings.overview) | {"finder": self._finder()}
@@ -77,7 +80,7 @@ class SiteSamples:
         if setup.plan.folds > _MOST_FOLDS:
             raise Refusal("request", f"{setup.plan.folds} folds are too many.")
         if terms.run != self._run:
-            self._run, self._views = terms.run, set()
+            self._run, self._views, self._maps = terms.run, set(), None
             self.holdings.store.forget()
         store, number = self.holdings.store, list(terms.members).index(name)
         # Sites that share a machine divide its cores as simulated ones do.
@@ -87,17 +90,16 @@ class SiteSamples:
             self._settings, {"learner": setup.learner, "network.threads": threads}
         )
         site = self.holdings.as_one_site(settings, setup.plan, own, number)
-        places = np.array([setup.labels.index(setup.renames.get(label, label)) for label in own])
-        cells = site.cells
+        places = {label: setup.labels.index(setup.renames.get(label, label)) for label in own}
+        labels, cells = np.array([*places.values()])[site.labels], site.cells
         if evaluates := terms.members[name].evaluates:
             cells = np.full_like(cells, TEST)
         elif terms.noise:  # One person's labels must not move other people between cells.
             unlabelled = [replace(sample, label="") for sample in store.samples]
             cells = assign_cells(unlabelled, store.digests, setup.plan, number)
-        self._site = replace(
-            site, labels=places[site.labels], classes=len(setup.labels), cells=cells
-        )
-        self._setup, self._evaluates = setup, evaluates
+        classes = len(setup.labels)
+        self._site = replace(site, labels=labels, classes=classes, cells=cells, places=places)
+        self._setup, self._holding = setup, Holding(len(cells), classes, may_train=not evaluates)
         held = {cell: site.people[cells == cell] for cell in sorted({*cells.tolist()} - {DROPPED})}
         return Census(
             people={cell: len(np.unique(people)) for cell, people in held.items()},
@@ -105,11 +107,14 @@ class SiteSamples:
         )
 
     def admit(self, question: Question, arrays: Arrays) -> Request:
-        request = catalogue.admit(question, arrays, self._policy, may_train=not self._evaluates)
-        views = self._views | {dict(request).get("preprocessing")}
-        if len(views) > _MOST_VIEWS:
+        request = catalogue.admit(question, arrays, self._policy, self._holding)
+        fields = dict(request)
+        views = self._views | {fields.get("preprocessing")}
+        maps = (fields["source"], fields["views"]) if "source" in fields else self._maps
+        # A scene's backbone maps can take gigabytes, so a run gets one set.
+        if len(views) > _MOST_VIEWS or self._maps not in (None, maps):
             raise Refusal("request", "The run asks for too many copies of the images.")
-        self._views = views
+        self._views, self._maps = views, maps
         return request
 
     def answer(self, request: Request) -> Arrays:
@@ -132,7 +137,11 @@ class SiteSamples:
             label_map = renames | {old: renames.get(fold(new), new) for old, new in own.items()}
             data = self._settings.data.model_copy(update={"label_map": label_map})
             out = folder_for(self._out, self._run)
-            overview = replace(self.holdings.overview, labels=self._setup.labels)
+            overview, labels = self.holdings.overview, self._setup.labels
+            # Its masks hold this site's own values, whatever the other sites use.
+            wishes = zip(overview.labels, overview.mask_values, strict=False)
+            values = mask_values(labels, renames, wishes)
+            overview = replace(overview, labels=labels, mask_values=values)
             choice = keep_model(out, self._site, tested, final, overview, data)
             self._progress.say(f"{choice.summary()} See {out}")
 

@@ -4,12 +4,9 @@ import hashlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
-import numpy as np
 from pydantic import ValidationError
 
-from fedflock.data.catalogue import NOUNS
 from fedflock.data.names import fold
-from fedflock.data.overview import Overview
 from fedflock.data.splits import SplitPlan
 from fedflock.errors import FedflockError
 from fedflock.federation.privacy.noise import multiplier_for
@@ -22,8 +19,8 @@ from fedflock.progress import Progress
 from fedflock.records import unless_auto
 from fedflock.runs.design import possible_cells
 from fedflock.runs.folder import RunFolder
-from fedflock.runs.holdings import MAX_LABELS
 from fedflock.runs.networked import agreement
+from fedflock.runs.networked.combining import combine
 from fedflock.runs.networked.private import most_totals
 from fedflock.runs.networked.repair import repair
 from fedflock.runs.networked.setup import Setup, SiteData
@@ -55,14 +52,13 @@ class RemoteSites:
         self._renames = {fold(old): fold(new) for old, new in settings.data.label_map.items()}
         if not all(self._renames.values()):
             raise FedflockError("Only a site can drop a label: give that label map to join.")
-        self.overview = self._combine()
+        self.overview = combine(self._data, self._renames, self._evaluating)
         facts = [(s, g.fingerprint, s in self._evaluating) for s, g in self._greetings.items()]
         self.fingerprint = hashlib.sha256(repr(facts).encode()).hexdigest()
         roles = {"federation.train": training, "federation.evaluate": self._evaluating}
         settings = with_values(settings, roles)
-        if (
-            self.overview.task == "images" and settings.image.finder == "auto"
-        ):  # Every site must crop alike.
+        if self.overview.task == "images" and settings.image.finder == "auto":
+            # Every site must crop alike.
             has_yunet = all(data.finder == "yunet" for data in self._data.values())
             settings = with_values(settings, {"image.finder": "yunet" if has_yunet else "cascade"})
         self.settings = agreement.fit_to_sites(settings, self.overview)
@@ -89,40 +85,6 @@ class RemoteSites:
             self._post, terms, settings.federation, journal, self._progress, keepers, budget
         )
 
-    def _combine(self) -> Overview:
-        sites = list(self._data.values())
-        labels = sorted(
-            {self._renames.get(label, label) for site in sites for label in site.labels}
-        )
-        if len(labels) > MAX_LABELS:
-            raise FedflockError(
-                f"The sites have {len(labels):,} labels between them, and the limit is "
-                f"{MAX_LABELS:,}: check their layouts."
-            )
-        if len({site.task for site in sites}) > 1:
-            kinds = ", ".join(f"{site} has {data.task}" for site, data in self._data.items())
-            raise FedflockError(f"The sites hold different kinds of data ({kinds}): mend that.")
-        channels = list(dict.fromkeys(name for site in sites for name in site.channels))
-        sides, samples = [site.short_side for site in sites], [site.samples for site in sites]
-        return Overview(
-            reading=f"{NOUNS[sites[0].task]}s held at {len(sites)} sites",
-            labels=labels,
-            samples=sum(samples),
-            skipped=sum(site.skipped for site in sites),
-            people=sum(site.people for site in sites) if all(s.people for s in sites) else 0,
-            sites=len(sites),
-            has_validation=any(
-                data.has_validation for s, data in self._data.items() if s not in self._evaluating
-            ),
-            has_test=bool(self._evaluating) or any(site.has_test for site in sites),
-            short_side=int(np.quantile(sides, 0.5, weights=samples, method="inverted_cdf")),
-            is_grey=all(site.is_grey for site in sites),
-            shared_ids=False,
-            task=sites[0].task,
-            channels=tuple(channels if sites[0].task == "table" else sorted(channels)),
-            stage_seconds=min(site.stage_seconds for site in sites),
-        )
-
     def _say_who(self) -> None:
         say, labels = self._progress.say, self.overview.labels
         say(f"Labels ({len(labels)}): {', '.join(labels)}")
@@ -135,6 +97,9 @@ class RemoteSites:
             if lacking := lacking + sorted({*self.overview.channels} - {*data.channels}):
                 facts.append(f"lacks {', '.join(lacking[:10])}{', ...' * (len(lacking) > 10)}")
             say(f"Site {site}: {'; '.join(facts)}.")
+        if values := self.overview.mask_values:
+            key = ", ".join(f"{value} {label}" for value, label in zip(values, labels, strict=True))
+            say(f"The model's masks will hold: {key}.")
 
     def _terms(self, settings: Settings, plan: SplitPlan, run: str, noise: Noise | None) -> Terms:
         setup = Setup(

@@ -11,13 +11,12 @@ from fedflock.learners.network.predictor import Predictor
 from fedflock.learners.network.requests import MeasureStatistics, Score, Train
 from fedflock.learners.network.start import trained_model
 from fedflock.learners.site import ImageSite
+from fedflock.runs.networked.personal.tuning import STEPS, brief_steps
 
 STRENGTHS = (3e-4, 3e-3)
 """AdamW's starting rates."""
 
 _BATCH_SIZE = 32
-_STEPS = 100
-_MOST_EPOCHS = 20
 
 
 def adapt(score: Score, cells: Cells, site: ImageSite, strength: float) -> Score:
@@ -25,23 +24,13 @@ def adapt(score: Score, cells: Cells, site: ImageSite, strength: float) -> Score
     shared |= {"cells": cells, "seed": (0,)}
     weights, samples = score.arrays["weights"], len(site.rows_in(cells))
     update = Train(
-        **shared,
-        epochs=min(_STEPS * _BATCH_SIZE / samples, _MOST_EPOCHS),
-        batch_size=_BATCH_SIZE,
-        optimiser="adamw",
-        rates=(strength, 0),
-        momentum=0.9,
-        weight_decay=0,
-        dropout=0,
+        **shared | brief_steps(cells, samples, _BATCH_SIZE, strength),
         augment=0.5,
         label_smoothing=0.1,
-        pull=0,
         arrays={"weights": weights, "class_weights": np.ones(site.classes, np.float32)},
     ).answer(site)["update"]
     model = {"weights": weights + update / samples}
-    measure = MeasureStatistics(
-        **shared, share=min(_STEPS * _BATCH_SIZE / samples, 1), arrays=model
-    )
+    measure = MeasureStatistics(**shared, share=min(STEPS * _BATCH_SIZE / samples, 1), arrays=model)
     statistics = measure.answer(site)["statistics"] / samples
     return score.model_copy(update={"arrays": model | {"statistics": statistics}})
 
