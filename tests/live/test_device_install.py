@@ -12,6 +12,7 @@ from pathlib import Path
 
 import pytest
 from live.live_examples import MOODS, colour_model, conductance_model, parsed, scene, write_video
+from live.scene_examples import tile_detector, tile_segmenter, write_boards
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 from PIL import Image
@@ -65,6 +66,9 @@ def on_device(tmp_path_factory):
     folder = tmp_path_factory.mktemp("device")
     colour_model(folder / "face.onnx", MOODS, "face")
     conductance_model(folder / "wrist.onnx", MOODS)
+    for task, make in {"objects": tile_detector, "masks": tile_segmenter}.items():
+        make(folder / f"{task}.onnx")
+        write_boards(folder / task, task)
     write_video(folder / "clip.avi", [scene((90, "green"))] * 3)
     (folder / "log").write_text("".join(f"{second},eda,5\n" for second in range(20)))
     for label, colour in zip(MOODS, ("red", "green", "blue"), strict=True):
@@ -84,6 +88,11 @@ def test_the_list_repeats_the_full_install_and_brings_no_torch():
 def test_predict_and_evaluate_work(on_device):
     assert "0.png,sad," in on_device("predict face.onnx faces/sad").stdout
     assert '"accuracy": 1.0' in on_device("evaluate face.onnx faces").stdout
+
+
+def test_boxes_and_masks_work(on_device):
+    assert '"objects": 12' in on_device("evaluate objects.onnx objects").stdout
+    assert "predicted-masks/3.png" in on_device("predict masks.onnx masks/images").stdout
 
 
 def test_watch_works_on_faces_and_signals(on_device):

@@ -4,12 +4,14 @@ import shutil
 import numpy as np
 import pytest
 from live.live_examples import COLOURS, colour_model, plain
+from live.scene_examples import tile_detector, tile_segmenter, write_boards
 from PIL import Image
 from synthetic import run_command
 
 import fedflock
 from fedflock.inference import quantisation
 from fedflock.inference.pairing import most_points_lost
+from fedflock.metrics.jackknife import gain_between
 
 
 @pytest.fixture(scope="module")
@@ -73,6 +75,27 @@ def test_the_command_reports_what_it_measured_and_doubts_few_images(model, colou
     assert (done.returncode, result["kept"], result["agreement"]) == (0, False, 1)
     assert result["int8"]["milliseconds"] > 0
     assert "more images would tell" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("make", "task", "figure"),
+    [(tile_detector, "objects", 2 / 3), (tile_segmenter, "masks", 17 / 24)],
+)
+def test_scene_models_are_held_to_their_own_measure(make, task, figure, monkeypatch, tmp_path):
+    pretend_times(monkeypatch, 2, 1)
+    data = write_boards(tmp_path / "data", task, images=20)
+    result = fedflock.quantise(make(tmp_path / "model.onnx"), data)
+    assert (result.kept, result.images, result.most_points_lost) == (True, 16, 0)
+    assert (
+        result.int8.accuracy == fedflock.evaluate(result.path, data).figure == pytest.approx(figure)
+    )
+
+
+def test_the_jackknife_gives_a_means_standard_error():
+    gains = np.array([1.0, 2, 4, 9])
+    before, after = ([{"sum": value, "n": 1} for value in each] for each in (0 * gains, gains))
+    gain = gain_between(before, after, lambda total: total["sum"] / total["n"])
+    assert gain == pytest.approx((4, gains.std(ddof=1) / 2))
 
 
 def test_too_little_data_is_refused(model, colours):

@@ -15,12 +15,14 @@ from fedflock.progress import Advance
 from fedflock.threads import on_all_cores
 
 if TYPE_CHECKING:
-    from fedflock.inference.model import AnyModel
     from fedflock.inference.signals import SignalModel
 
 
 def answers_for(
-    model: "AnyModel", catalogue: Catalogue, samples: list[Sample], advance: Advance
+    model: "Model | TableModel | SignalModel",
+    catalogue: Catalogue,
+    samples: list[Sample],
+    advance: Advance,
 ) -> list[Answer | Skipped]:
     if isinstance(model, Model):
         return _of_images(model, catalogue, samples, advance)

@@ -46,11 +46,9 @@ def draw_mask(image: Pixels, places: Integers, labels: Sequence[str]) -> Pixels:
     `places` is stretched to the image if their sizes differ.
     """
     height, width = image.shape[:2]
-    slots = cv2.resize(
-        (places + np.uint16(1)).astype(np.uint16),
-        (width, height),
-        interpolation=cv2.INTER_NEAREST_EXACT,
-    )
+    small = (places + np.uint16(1)).astype(np.uint16)
+    stretched = cv2.resize(small, (width, height), interpolation=cv2.INTER_NEAREST_EXACT)
+    slots = np.asarray(stretched, np.uint16)
     palette = np.array([(0, 0, 0), *map(label_colour, range(len(labels)))], np.uint8)
     tinted = cv2.addWeighted(
         image, 1 - _MASK_OPACITY, palette.take(slots, axis=0), _MASK_OPACITY, 0

@@ -79,11 +79,11 @@ def evaluate(
     require_known(labels, catalogue, samples)
     if isinstance(models[0], SceneModel):
         found = score_scenes(models[0], catalogue, samples, progress)
-        measure = "mAP@0.5" if isinstance(found, ObjectScores) else "Mean IoU"
-        progress.say(f"{measure} {found.headline()} on {found.samples:,} {noun}s.")
+        progress.say("\n".join(found.lines(f"{found.samples:,} {noun}s")))
         return found
+    labellers = [model for model in models if not isinstance(model, SceneModel)]
     with progress.task("Scoring", len(samples) * len(models)) as advance:
-        results = [answers_for(model, catalogue, samples, advance) for model in models]
+        results = [answers_for(model, catalogue, samples, advance) for model in labellers]
     each = [[a if isinstance(a, Answer) else None for a in answers] for answers in results]
     fused = [_fuse_one(answers, rule, labels) for answers in zip(*each, strict=True)]
     unanswered = (r for r, a in zip(results[0], fused, strict=True) if a is None)
@@ -97,7 +97,7 @@ def evaluate(
         for number, own in enumerate(alone, 1):
             said = f"{own.headline()} on {own.samples:,} samples" if own else "no answers"
             progress.say(f"Run {number} alone: {said}.")
-    progress.say(f"Accuracy {scores.headline()} on {scores.samples:,} {noun}s.")
+    progress.say("\n".join(scores.lines(f"{scores.samples:,} {noun}s")))
     return scores
 
 

@@ -1,7 +1,6 @@
 """Two models on the same images: how each does, and how much worse the second may be."""
 
 import math
-from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +14,7 @@ from fedflock.federation.seam import add_up
 from fedflock.inference.answering import answers_for
 from fedflock.inference.model import Answer, Model, ObjectModel, SceneModel
 from fedflock.inference.scene_scoring import tallies
+from fedflock.metrics.jackknife import gain_between
 from fedflock.metrics.objects import mean_precision
 from fedflock.metrics.pixels import mean_iou
 from fedflock.progress import Progress
@@ -57,7 +57,7 @@ def pair_scenes(
     samples: list[Sample],
     progress: Progress,
 ) -> Paired:
-    groups = [samples[start::_GROUPS] for start in range(min(_GROUPS, len(samples)))]
+    groups = [samples[start::_GROUPS] for start in range(_GROUPS)]
     skipped: list[Skipped] = []
     before = list(tallies(first, catalogue, groups, skipped, progress))
     _require_any(images := len(samples) - len(skipped), sorted(skipped), catalogue, progress)
@@ -66,7 +66,9 @@ def pair_scenes(
         ("mAP@0.5", _map50) if isinstance(first, ObjectModel) else ("mean IoU", mean_iou)
     )
     figures = figure(add_up(before)), figure(add_up(after))
-    return Paired(measure, figures, most_points_lost_in_groups(before, after, figure), images)
+    gain = gain_between(before, after, figure)
+    bound = 100 * (stdtrit(_GROUPS - 1, 0.95) * gain.error - gain.size)
+    return Paired(measure, figures, bound if images >= _GROUPS else 100, images)
 
 
 def most_points_lost(was_right: NDArray[np.bool_], is_right: NDArray[np.bool_]) -> float:
@@ -75,24 +77,6 @@ def most_points_lost(was_right: NDArray[np.bool_], is_right: NDArray[np.bool_]) 
     count = len(was_right) + 2
     spread = math.sqrt(lost + gained - (lost - gained) ** 2 / count)
     return float(100 * (lost - gained + _Z_95 * spread) / count)
-
-
-def most_points_lost_in_groups(
-    before: Sequence[Arrays], after: Sequence[Arrays], figure: Callable[[Arrays], float]
-) -> float:
-    """For a figure that is no mean over images: a jackknife that leaves out a group at a time."""
-
-    def loss(without: int | None) -> float:
-        old, new = (
-            figure(add_up(counts for place, counts in enumerate(groups) if place != without))
-            for groups in (before, after)
-        )
-        return old - new
-
-    if (count := len(before)) < 2:
-        return 100.0
-    error = math.sqrt((count - 1) * np.var([loss(without) for without in range(count)]))
-    return float(100 * (loss(None) + stdtrit(count - 1, 0.95) * error))
 
 
 def _map50(total: Arrays) -> float:
