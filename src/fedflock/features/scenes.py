@@ -10,10 +10,10 @@ import numpy as np
 from pydantic import Field
 
 from fedflock.arrays import Floats, Integers, Pixels
-from fedflock.features.preprocessing import Prepared, resize
+from fedflock.features.preprocessing import MAX_SCENE_SIDE, Prepared, resize
 from fedflock.records import Record
 
-MAX_SIDE = 1280
+MAX_SIDE = MAX_SCENE_SIDE
 MAX_VIEWS = 64
 LEAST_CONFIDENCE = 0.05
 MOST_OBJECTS = 300

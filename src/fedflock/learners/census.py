@@ -5,12 +5,10 @@ from typing import Any, ClassVar
 import numpy as np
 
 from fedflock.arrays import Arrays, Integers
-from fedflock.data.catalogue import SCENE_TASKS
+from fedflock.data.catalogue import SCENE_TASKS, labels_in
 from fedflock.data.splits import Cells
-from fedflock.features.annotations import VOID
 from fedflock.features.faces import FinderName, face_finder
 from fedflock.federation.seam import Request
-from fedflock.learners.scenes.truth import true_objects, true_pixels
 from fedflock.learners.site import ImageSite, Site
 from fedflock.threads import on_all_cores
 
@@ -34,14 +32,11 @@ class CountSamples(Request):
 
 def _labels_shown(site: Site[Any], rows: Integers) -> Integers:
     """A scene counts once for each label that it shows."""
-    if (task := site.store.catalogue.task) not in SCENE_TASKS:
+    store = site.store
+    if store.catalogue.task not in SCENE_TASKS:
         return site.labels[rows]
-    shown = (
-        true_objects(site, row)[0].labels if task == "objects" else true_pixels(site, row)
-        for row in rows
-    )
-    labels = np.concatenate([rows[:0], *map(np.unique, shown)])
-    return labels[labels != VOID]
+    shown = (labels_in(store.catalogue, store.samples[row]) for row in rows)
+    return np.array([site.places[label] for labels in shown for label in labels], int)
 
 
 class ProbeFaces(Request):

@@ -231,5 +231,10 @@ def _network_space(settings: Settings) -> dict[str, Any]:
     if settings.server.strategy in ("fedadam", "fedyogi"):
         space["server.learning_rate"] = Range(low=0.002, high=0.05, log=True)
     space = {key: range_.model_dump() for key, range_ in space.items()}
+    if "scene" in TABLES_USED[settings.learner]:  # Trials are dear here, so only a few.
+        space |= {
+            "network.learning_rate": [rate / 2, rate, 2 * rate],
+            "network.dropout": [0.0, 0.1],
+        }
     # Not `server.focus`: sums of the same updates under other weights would reveal them.
     return space | ({"server.memory": _MEMORIES} if settings.server.strategy == "caviar" else {})

@@ -46,7 +46,7 @@ def search_each_site(course: Course, plan: Plan, deadline: Deadline) -> Search:
     if plan.trials == 1:
         return search_federation(course, plan, deadline)
     counts = job.federation.each(CountSamples(cells=course.training))
-    samples = {site: n for site, reply in enumerate(counts) if (n := int(reply["labels"].sum()))}
+    samples = {site: n for site, reply in enumerate(counts) if (n := int(reply["samples"]))}
     searching = Deadline(deadline.at - plan.rounds * plan.seconds_per_round)
     total = len(samples) * plan.search_work(job.settings.search.halving)
     with job.progress.task("Tuning at each site", total) as advance:
