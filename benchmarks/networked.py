@@ -3,7 +3,6 @@
     python benchmarks/networked.py job FIVE_POSES      the default run, here and across three sites
     python benchmarks/networked.py memory FIVE_POSES   a site's memory over 100 rounds
     python benchmarks/networked.py lossy FIVE_POSES    across namespaces; needs root and iproute2
-    python benchmarks/networked.py round               a trivial round, against stock Flower
     python benchmarks/networked.py many                twenty sites
     python benchmarks/networked.py privacy FER2013_CSV accuracy against epsilon
 
@@ -57,45 +56,7 @@ from fedflock.runs.networked.source import RemoteSites
 from fedflock.settings import HeadSettings, Settings
 
 FEDFLOCK = [sys.executable, "-m", "fedflock"]
-PROGRAMS = Path(sys.executable).parent
 DELAY, LOSS = 0.02, 0.002
-TRIVIAL = ["network.width=1", "image.size=8", "network.rounds=40", "search.method=none"]
-
-STOCK_PROJECT = """
-[project]
-name = "trivial"
-version = "1.0.0"
-[tool.flwr.app]
-publisher = "fedflock"
-[tool.flwr.app.components]
-serverapp = "trivial:server"
-clientapp = "trivial:client"
-"""
-STOCK_APP = """
-import time
-import numpy as np
-from flwr.app import ArrayRecord, Message, MetricRecord, RecordDict
-from flwr.clientapp import ClientApp
-from flwr.serverapp import ServerApp
-from flwr.serverapp.strategy import FedAvg
-
-server = ServerApp()
-client = ClientApp()
-
-@client.train()
-def train(message, context):
-    reply = {"arrays": message.content["arrays"], "metrics": MetricRecord({"num-examples": 1})}
-    return Message(RecordDict(reply), reply_to=message)
-
-@server.main()
-def main(grid, context):
-    FedAvg(fraction_evaluate=0, min_available_nodes=3, min_train_nodes=3).start(
-        grid,
-        ArrayRecord([np.zeros(10)]),
-        num_rounds=5,
-        evaluate_fn=lambda *_: print("ROUND", time.time(), flush=True),
-    )
-"""
 
 
 class Bench(ExitStack):
@@ -275,39 +236,6 @@ def relay(devices: dict[int, int], counts: Counter[str]) -> None:
             os.write(*queue.popleft()[1:])
 
 
-def trivial_round(bench: Bench, _: None) -> None:
-    sites = bench.draw_sites(3)
-    bench.join(sites)
-    weights = bench.serve("run", TRIVIAL)["model"]
-    ours, stock = bench.seconds_between(sites[0], "Train"), stock_round(bench)
-    print(f"{weights}: {ours:.3f} s a masked round; stock Flower {stock:.1f} s, unmasked")
-
-
-def stock_round(bench: Bench) -> float:
-    port, app = free_port(), bench.root / "trivial"
-    app.mkdir()
-    (app / "pyproject.toml").write_text(STOCK_PROJECT)
-    (app / "trivial.py").write_text(STOCK_APP)
-    (bench.root / "config.toml").write_text(
-        f"[superlink.stock]\naddress = '127.0.0.1:{port}'\ninsecure = true\n"
-    )
-    environment = {
-        "PATH": f"{PROGRAMS}{os.pathsep}{os.environ['PATH']}",
-        "FLWR_HOME": str(bench.root),
-        "FLWR_DISABLE_RUNTIME_DEPENDENCY_INSTALLATION": "1",
-    }
-    options = ["--insecure", "--host", "127.0.0.1", "--port"]
-    bench.start([PROGRAMS / "flower-superlink", *options, port], **environment)
-    time.sleep(8)
-    for _ in range(3):
-        node = [PROGRAMS / "flower-supernode", *options, free_port()]
-        bench.start([*node, "--superlink", f"127.0.0.1:{port}"], **environment)
-    command = [PROGRAMS / "flwr", "run", app, "stock", "--stream"]
-    log = subprocess.check_output(command, env=os.environ | environment, text=True)
-    times = [float(line.split()[1]) for line in log.splitlines() if line.startswith("ROUND")]
-    return median_gap(times[1:])  # The first round includes waiting for the nodes.
-
-
 def many(bench: Bench, _: None) -> None:
     bench.join(sites := bench.draw_sites(20))
     metrics = bench.serve("run", [f"head.backbones={HeadSettings().backbones[0]}", "folds=1"])
@@ -376,7 +304,6 @@ MEASURES = {
     "job": job,
     "memory": memory,
     "lossy": lossy,
-    "round": trivial_round,
     "many": many,
     "privacy": privacy,
 }
