@@ -7,6 +7,9 @@ from pathlib import Path
 
 from fedflock.errors import FedflockError
 
+Place = str | os.PathLike[str]
+"""A path, as the public functions take it."""
+
 PARTIAL_SUFFIX = ".partial"
 
 

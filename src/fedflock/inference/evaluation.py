@@ -1,6 +1,5 @@
 """Score a finished model, or two and their fusion, on labelled data."""
 
-import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
@@ -10,6 +9,7 @@ import numpy as np
 from fedflock.data import Sample, Skipped
 from fedflock.data.catalogue import NOUNS
 from fedflock.errors import FedflockError
+from fedflock.files import Place
 from fedflock.inference.answering import answers_for
 from fedflock.inference.fusion import Rule, fuse, rule_named
 from fedflock.inference.labelled import read_for, require_known
@@ -26,7 +26,6 @@ from fedflock.settings import Overrides, resolve
 if TYPE_CHECKING:
     from fedflock.inference.model import AnyModel
 
-Place: TypeAlias = str | os.PathLike[str]
 Run: TypeAlias = "Place | AnyModel"
 
 

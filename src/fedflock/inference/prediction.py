@@ -15,6 +15,7 @@ from fedflock.data.tables import TABLE_EXTENSIONS, open_table
 from fedflock.errors import FedflockError
 from fedflock.features.preprocessing import load_image, load_scene
 from fedflock.features.scenes import LEAST_CONFIDENCE
+from fedflock.files import Place
 from fedflock.inference.mask_files import mask_paths, write_mask
 from fedflock.inference.model import (
     Detection,
@@ -33,7 +34,6 @@ if TYPE_CHECKING:
     from fedflock.inference.model import AnyModel
     from fedflock.inference.signals import SignalModel
 
-Place = str | os.PathLike[str]
 T = TypeVar("T")
 
 

@@ -14,7 +14,8 @@ from fedflock.data import Catalogue, Sample
 from fedflock.data.images import UnreadableImage
 from fedflock.errors import FedflockError
 from fedflock.features.preprocessing import sample_image
-from fedflock.files import write_atomically
+from fedflock.files import Place, write_atomically
+from fedflock.inference.cards import PIPELINE_KEY
 from fedflock.inference.int8 import is_int8, to_int8
 from fedflock.inference.labelled import read_for, require_known
 from fedflock.inference.model import MODEL_FILE, Model, OnnxModel, SceneModel, load, open_model
@@ -55,10 +56,10 @@ class Quantised(Record):
 
 
 def quantise(
-    run: str | os.PathLike[str],
-    data: str | os.PathLike[str],
+    run: Place,
+    data: Place,
     *,
-    out: str | os.PathLike[str] | None = None,
+    out: Place | None = None,
     tolerance: float = 1.0,
     layout: str | None = None,
     set: Overrides = (),
@@ -87,6 +88,8 @@ def quantise(
     if os.path.lexists(target) or not target.parent.is_dir():
         raise FedflockError(f"{target} is taken or its folder is missing: choose another --out.")
     graph = onnx.load_model_from_string(file.read_bytes())
+    if any(entry.key == PIPELINE_KEY for entry in graph.metadata_props):
+        raise FedflockError("A pipeline's stages are not quantised: give a run of another learner.")
     if is_int8(graph):
         raise FedflockError(f"{file} is int8 already: give the model that it was made from.")
 

@@ -1,7 +1,6 @@
 """`fedflock federation`: make a federation, admit and revoke sites, and say how it stands."""
 
 import json
-import os
 import re
 from collections import Counter
 from collections.abc import Iterable
@@ -23,8 +22,7 @@ from fedflock.federation.privacy.ledger import Ledger
 from fedflock.federation.privacy.noise import epsilon_of
 from fedflock.federation.remote.letters import NAME_PATTERN
 from fedflock.federation.remote.settings import MAX_MEMBERS
-
-Place = str | os.PathLike[str]
+from fedflock.files import Place
 
 _COORDINATOR = "coordinator"
 

@@ -17,7 +17,7 @@ from fedflock.federation.parties.folders import SiteFolder
 from fedflock.federation.parties.management import site_name
 from fedflock.federation.remote.post import Post
 from fedflock.progress import Progress
-from fedflock.runs.networked.site import open_site
+from fedflock.runs.networked.joining import open_site
 from fedflock.settings import resolve
 
 server = ServerApp()

@@ -1,6 +1,5 @@
 """`serve` and `join`. Each imports only its own side, as a site has little memory to spare."""
 
-import os
 import time
 from importlib.util import find_spec
 from pathlib import Path
@@ -8,14 +7,13 @@ from typing import TYPE_CHECKING
 
 from fedflock.errors import FedflockError
 from fedflock.federation.parties.address import Address
+from fedflock.files import Place
 from fedflock.progress import Progress
 from fedflock.runs.options import settings_from
 from fedflock.settings import Overrides
 
 if TYPE_CHECKING:
     from fedflock.runs.metrics import Metrics
-
-Place = str | os.PathLike[str]
 
 
 def serve(
@@ -107,7 +105,7 @@ def join(
     from fedflock.federation.flower.node import Node
     from fedflock.federation.parties.folders import SiteFolder
     from fedflock.runs.networked import footprint
-    from fedflock.runs.networked.site import open_site
+    from fedflock.runs.networked.joining import open_site
 
     home, progress = SiteFolder(Path(folder)), Progress(quiet=quiet)
     footprint.keep_heap_small()
