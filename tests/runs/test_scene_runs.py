@@ -50,7 +50,7 @@ def test_the_figure_is_that_of_the_exported_segmenter(tmp_path):
     data = tmp_path / "data"
     write_masks(data / "train", sites=0)
     write_masks(data / "test", images=12, sites=0, seed=1)
-    metrics = train(data, tmp_path / "run")
+    metrics = train(data, tmp_path / "run", {"network.rounds": 20})
     assert metrics.learner == "segmenter"
     assert metrics.mean_iou > 0.6
     again = fedflock.evaluate(tmp_path / "run", data, quiet=True)

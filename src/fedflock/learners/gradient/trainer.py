@@ -55,7 +55,7 @@ class Trainer:
 
         If the rounds left will not fit before the deadline, the schedule is run through faster.
         """
-        history, begun = self.history, self.history.rounds
+        history, begun = self.history, self.history.progress
         if rounds not in history.losses and not history.failure:
             try:
                 self._train(rounds, deadline, advance)
@@ -65,7 +65,7 @@ class Trainer:
                 history.failure = "ran out of memory"
                 self._save({})
         done_earlier = max((past for past in history.losses if past < rounds), default=0)
-        advance(max(rounds - done_earlier - (history.rounds - begun), 0))
+        advance(max(rounds - done_earlier - (history.progress - begun) * self.course.rounds, 0))
         return history.losses.get(rounds, math.inf)
 
     def best_model(self) -> Arrays:
@@ -88,7 +88,7 @@ class Trainer:
             "epochs": unless_auto(network.local_epochs, 1.0),
             "batch_size": unless_auto(network.batch_size, 32),
             "optimiser": optimiser,
-            "rates": (start, end),
+            "rates": (0, 0) if most_steps else (start, end),  # An update from a few images tells.
             "momentum": network.momentum,
             "weight_decay": network.weight_decay,
             "dropout": network.dropout,
@@ -112,6 +112,7 @@ class Trainer:
             state, total = run_round(
                 course.job.federation, state, request, self.settings.server, self._participants()
             )
+            advance((until - history.progress) * course.rounds)
             history.rounds, history.progress = history.rounds + 1, until
             history.images += int(total["images"])
             loss = float(total["loss"] / max(total["samples"], 1))
@@ -123,7 +124,6 @@ class Trainer:
                 return self._save({})
             seconds = time.monotonic() - started
             seconds_per_round += (seconds - seconds_per_round) * (0.3 if seconds_per_round else 1)
-            advance(1)
             if time.monotonic() - saved > _SAVE_EVERY_SECONDS:
                 self._save(state | best)
                 saved = time.monotonic()

@@ -1,5 +1,6 @@
 """Search a decoder's settings across the federation, and train the winner."""
 
+from dataclasses import replace
 from functools import partial
 
 from fedflock.checkpoints import Checkpoint
@@ -9,7 +10,7 @@ from fedflock.features.scenes import Frame
 from fedflock.learners.census import CountSamples
 from fedflock.learners.gradient.coach import Coach
 from fedflock.learners.gradient.start import named_weights
-from fedflock.learners.learner import Alone, Fitted, Job
+from fedflock.learners.learner import Alone, Deadline, Fitted, Job
 from fedflock.learners.mirroring import may_mirror_scenes
 from fedflock.learners.scenes.export import TrainedDecoder
 from fedflock.learners.scenes.trainee import DecoderTrainee
@@ -18,12 +19,17 @@ from fedflock.metrics.objects import best_threshold
 from fedflock.records import unless_auto
 from fedflock.settings.sources import value_of
 
+_SECONDS_TO_TEST = 0.005
+"""For each image of the data, of which about a fifth are tested."""
 _SHAPING = ("scene.backbone", "scene.width", "scene.height", "scene.stride", "network.width")
 
 
 class SceneLearner:
     def __init__(self, job: Job) -> None:
-        self._job, self._coach = job, Coach(job)
+        # Unlike the training images, the test images will have no maps kept.
+        reserve = min(3 + _SECONDS_TO_TEST * job.overview.samples, 0.1 * job.deadline.left())
+        self._job = job
+        self._coach = Coach(replace(job, deadline=Deadline(job.deadline.at - reserve)))
         scene, network = job.settings.scene, job.settings.network
         self._source = PyramidSource(
             backbone=scene.backbone,

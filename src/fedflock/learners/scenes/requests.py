@@ -6,10 +6,12 @@ from typing import Any, ClassVar
 
 import numpy as np
 import torch
+from pydantic import Field
 
 from fedflock.arrays import Arrays, Floats, Integers
 from fedflock.features.annotations import VOID
 from fedflock.features.pyramids import PyramidSource
+from fedflock.features.scenes import MAX_VIEWS
 from fedflock.learners.gradient.replica import Replica
 from fedflock.learners.gradient.steps import LocalSteps, ModelRequest
 from fedflock.learners.scenes.decoder import DecoderShape, answers
@@ -54,10 +56,12 @@ class _SceneRequest(ModelRequest):
 
 
 class TrainDecoder(_SceneRequest, LocalSteps):
+    views_used: int = Field(1, ge=1, le=MAX_VIEWS)
+
     def loss(
         self, site: ImageSite, replica: Replica, rows: Integers, rng: np.random.Generator
     ) -> torch.Tensor:
-        batch = rows.tolist(), rng.integers(self.views.count, size=len(rows)).tolist()
+        batch = rows.tolist(), rng.integers(self.views_used, size=len(rows)).tolist()
         if self.most_steps:  # Only being timed, and most of training finds its maps kept.
             batch = [int(self.rows(site)[0])] * len(rows), [0] * len(rows)
         return self.error(site, self.decode(site, replica, *batch), *batch)

@@ -17,6 +17,9 @@ from fedflock.metrics.pixels import mean_iou
 from fedflock.records import unless_auto
 from fedflock.settings import Settings
 
+_EPOCHS_PER_VIEW = 5
+"""Views come into use one by one, so that a short run does not spend its time making them."""
+
 
 @dataclass(frozen=True)
 class DecoderTrainee:
@@ -43,7 +46,9 @@ class DecoderTrainee:
         return Replica(model).flat_weights()
 
     def request(self, weights: Floats, steps: dict[str, Any]) -> TrainDecoder:
-        return TrainDecoder(**self._fields(), **steps, arrays={"weights": weights})
+        _, past_rounds = steps["seed"]
+        used = min(2 + int(past_rounds * steps["epochs"] / _EPOCHS_PER_VIEW), self.views.count)
+        return TrainDecoder(**self._fields(), **steps, views_used=used, arrays={"weights": weights})
 
     def validate(self, weights: Floats, seed: tuple[int, ...]) -> Validation:
         model = {"weights": weights}
