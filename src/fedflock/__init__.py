@@ -1,6 +1,7 @@
 """Self-tuning federated recognition. Each command is a function of the same name here."""
 
 import os
+import warnings
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -13,6 +14,8 @@ os.environ.update(
     FLWR_TELEMETRY_ENABLED="0",
     FLWR_DISABLE_UPDATE_CHECK="1",
 )
+# In a notebook, importing Optuna would ask for widgets, to draw bars that are never shown here.
+warnings.filterwarnings("ignore", "IProgress not found")
 
 if TYPE_CHECKING:
     from fedflock.comparison import compare

@@ -1,6 +1,7 @@
 """Messages and progress bars, on standard error."""
 
 import re
+import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -30,7 +31,15 @@ class Progress:
 
     def __init__(self, *, quiet: bool = False, bars: bool = True) -> None:
         self._console = Console(
-            stderr=True, quiet=quiet, markup=False, emoji=False, highlight=False, soft_wrap=True
+            stderr=True,
+            quiet=quiet,
+            markup=False,
+            emoji=False,
+            highlight=False,
+            soft_wrap=True,
+            # A notebook gets plain lines, as a file does. Its kernel only poses as a terminal.
+            force_jupyter=False,
+            force_terminal=False if "ipykernel" in sys.modules else None,
         )
         self._bars = progress.Progress(
             progress.TextColumn("{task.description}", markup=False),
