@@ -78,9 +78,9 @@ class Progress:
             self._bars.advance(task, amount)
             done += amount
             now = time.monotonic()
-            if not self._live and total and done and now - logged > _LOG_EVERY_SECONDS:
+            if not self._live and total and 0 < done < total and now - logged > _LOG_EVERY_SECONDS:
                 logged = now
-                left = (now - started) * max(total / done - 1, 0)
+                left = (now - started) * (total / done - 1)
                 self.say(f"{description}: {done / total:.0%}, about {duration(left)} left.")
 
         try:

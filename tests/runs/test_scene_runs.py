@@ -102,6 +102,7 @@ def test_images_without_any_box_are_refused(boxes, tmp_path):
     ("changes", "cause"),
     [
         ({"learner": "head"}, "does not take objects"),
+        ({"network.model": "resnet18"}, "set scene.backbone"),
         ({"scene.width": 100}, "multiple of 32"),
         ({"scene.backbone": "mobilenetv33"}, "mobilenetv33"),
         ({"search.space": {"network.augment": [0.5, 1]}}, "not tunable"),

@@ -4,10 +4,12 @@ import math
 from typing import Any
 
 from fedflock.data.overview import Overview
+from fedflock.errors import FedflockError
 from fedflock.features.scenes import MAX_SIDE
 from fedflock.records import unless_auto
-from fedflock.settings.schema import Settings
+from fedflock.settings.schema import NetworkSettings, Settings
 
+_FOR_CLASSIFIERS = ("model", "pretrained", "dense", "turn_only", "balance", "label_smoothing")
 _USUAL_SIDE = 416
 _LARGEST_SIDE = 608
 """Of a square with the frame's area. Larger frames would not run live on one core."""
@@ -19,6 +21,12 @@ _IMAGES_TRAINED = 50_000
 
 
 def decide_scenes(settings: Settings, data: Overview) -> dict[str, Any]:
+    if not data.labels:
+        raise FedflockError("No image has a box: check the annotations with fedflock inspect.")
+    for name in _FOR_CLASSIFIERS:
+        if getattr(settings.network, name) != NetworkSettings.model_fields[name].default:
+            remedy = "set scene.backbone" if name in ("model", "pretrained") else "drop it"
+            raise FedflockError(f"A {settings.learner} has no network.{name}: {remedy}.")
     side = float(_USUAL_SIDE)
     if data.small_object:
         side = min(max(side, _SMALL_OBJECT_PIXELS / data.small_object), _LARGEST_SIDE)
