@@ -18,6 +18,12 @@ from fedflock.cli.commands import app
 LABELS = ("<script>", "=1+1", "../x")
 CELLS = {"<script>", "'=1+1", "../x"}
 FILE = "=2+2<script>"
+ENOUGH_FOR_BOXES = {
+    "network.rounds": 10,
+    "network.learning_rate": 0.05,
+    "network.batch_size": 2,
+    "network.width": 16,
+}
 
 
 def images(data):
@@ -46,7 +52,7 @@ def scenes(write, background, data):
     (data / "classes.txt").write_text("\n".join([*background, *LABELS]))
     for site, name in enumerate(("<script>", "=1+1", "{{ 7 }}")):
         (data / f"site{site}").rename(data / name)
-    return data, SCENES | {"network.rounds": 8, "network.learning_rate": 0.02}, next(data.rglob("images/0000.png"))
+    return data, SCENES | ENOUGH_FOR_BOXES, next(data.rglob("images/0000.png"))
 
 
 def objects(data):
