@@ -25,13 +25,18 @@ def assign_sites(
         given, homes = np.array(["site"]), np.zeros_like(homes)
     rng, each = np.random.default_rng([seed, 1]), count // len(given)
     sites = homes * each
-    for home in range(len(given)):
-        rows = np.flatnonzero(homes == home)
+    for rows in rows_of(homes, len(given)):
         sites[rows] += _simulate(
             [samples[row] for row in rows.tolist()], cells[rows], method, each, alpha, rng
         )
     numbers = [f"{number:0{len(str(each))}}" for number in range(1, each + 1)]
     return [f"{name} {number}" for name in given for number in numbers], sites
+
+
+def rows_of(sites: Integers, count: int) -> list[Integers]:
+    """Each site's samples, in order."""
+    ends = np.bincount(sites, minlength=count).cumsum()
+    return np.split(np.argsort(sites, kind="stable"), ends[:-1])
 
 
 def _simulate(

@@ -98,6 +98,8 @@ def _deal(
     """Lay the groups out by their main label and deal along that line, which stratifies."""
 
     def main_label(group: _Group) -> str:
+        if len(group.members) == 1:
+            return samples[group.members[0]].label
         counts = Counter(samples[index].label for index in group.members)
         ((label, count),) = counts.most_common(1)
         return label if 2 * count > len(group.members) else ""
@@ -116,12 +118,12 @@ def _deal(
 
 def _keep_in_one_cell(cells: Integers, keys: Sequence[Hashable]) -> None:
     """Test keeps what it holds, then validation, then the fold that holds most of it."""
-    counts: dict[Hashable, Counter[int]] = defaultdict(Counter)
+    held: dict[Hashable, list[int]] = defaultdict(list)
     for key, cell in zip(keys, cells.tolist(), strict=True):
         if cell != DROPPED:
-            counts[key][cell] += 1
+            held[key].append(cell)
     owners = {
-        key: min(held) if min(held) < 0 else held.most_common(1)[0][0]
-        for key, held in counts.items()
+        key: min(own) if min(own) < 0 or len(own) == 1 else Counter(own).most_common(1)[0][0]
+        for key, own in held.items()
     }
     cells[cells != np.array([owners.get(key, DROPPED) for key in keys])] = DROPPED

@@ -23,12 +23,15 @@ from fedflock.features.cache import FeatureCache
 from fedflock.features.preprocessing import Preprocessing, sample_image
 from fedflock.features.scenes import Frame
 from fedflock.files import cache_folder
+from fedflock.memory import allowed_bytes
 from fedflock.progress import Progress
-from fedflock.threads import on_all_cores
+from fedflock.threads import cores, on_all_cores
 
 T = TypeVar("T")
 
 _CHUNK = 16
+_PAGE_GROUP = 2**20
+_SHARE_OF_MEMORY = 1 / 8
 
 
 class View(NamedTuple):
@@ -43,15 +46,29 @@ class _Facts(NamedTuple):
     short_side: int
     aspect: float
     is_grey: bool
-    image: Pixels
+    image: Pixels | None
+
+
+class _Room:
+    """Bytes that several threads draw on."""
+
+    def __init__(self, size: int) -> None:
+        self._left, self._lock = size, threading.Lock()
+
+    def take(self, size: int) -> bool:
+        with self._lock:
+            fits = size <= self._left
+            self._left -= size * fits
+            return fits
 
 
 class ImageStore:
     """Holds a catalogue's readable samples; the rest join `skipped`.
 
-    Up to `memory` bytes of decoded images are kept. An array larger than that lies in a nameless
-    file in the cache, so a data set need not fit in memory. With no `memory` at all, as on a small
-    device, a backbone is unloaded too as soon as it has run.
+    Up to `memory` bytes of decoded images are kept, and as many of arrays; fewer where the process
+    is allowed little. Further arrays lie in nameless files in the cache, so a data set need not fit
+    in memory. With no `memory` at all, as on a small device, a backbone is unloaded too as soon as
+    it has run.
     """
 
     def __init__(self, catalogue: Catalogue, progress: Progress, memory: int = 2**30) -> None:
@@ -63,7 +80,10 @@ class ImageStore:
         self.short_sides: list[int] = []
         self.aspects: list[float] = []
         self.is_grey = True
-        self._progress, self._memory = progress, memory
+        self._progress = progress
+        self._memory = min(memory, int(_SHARE_OF_MEMORY * allowed_bytes()))
+        self._image_room = _Room(self._memory if catalogue.pixels is None else 0)
+        self._array_room = _Room(self._memory)
         self._decoded: dict[int, Pixels] = {}
         self._kept: dict[Hashable, Any] = {}
         self._maps: list[mmap.mmap] = []
@@ -109,6 +129,7 @@ class ImageStore:
         with self._lock:
             self._kept.clear()
             self._maps.clear()
+            self._array_room = _Room(self._memory)
 
     def page_out(self) -> None:
         """Leave arrays that lie in files to the system's cache, rather than to this process."""
@@ -117,23 +138,18 @@ class ImageStore:
                 mapped.madvise(mmap.MADV_DONTNEED)
 
     def _read(self) -> None:
-        room = self._memory if self.catalogue.pixels is None else 0
         samples = self.catalogue.samples
+
+        def examine(rows: Integers) -> list[tuple[Sample, _Facts | Skipped]]:
+            return [(samples[row], self._examine(samples[row])) for row in rows.tolist()]
+
         with self._progress.task("Reading images", len(samples)) as advance:
             # A table's rows are too small to be worth a thread.
-            examine = on_all_cores if self.catalogue.pixels is None else map
-            for sample, facts in zip(samples, examine(self._examine, samples), strict=True):
-                advance(1)
-                if isinstance(facts, Skipped):
-                    self.skipped.append(facts)
-                    continue
-                if (room := room - facts.image.nbytes) >= 0:
-                    self._decoded[len(self.samples)] = facts.image
-                self.samples.append(sample)
-                self.digests.append(facts.digest)
-                self.short_sides.append(facts.short_side)
-                self.aspects.append(facts.aspect)
-                self.is_grey &= facts.is_grey
+            spread = on_all_cores if self.catalogue.pixels is None else map
+            for examined in spread(examine, _chunks(len(samples))):
+                advance(len(examined))
+                for sample, facts in examined:
+                    self._add(sample, facts)
         if not self.samples:
             name, reason = self.skipped[-1]
             raise FedflockError(
@@ -149,22 +165,44 @@ class ImageStore:
         digest.update(image.data)
         is_grey = self.is_grey and bool((image[::4, ::4, :1] == image[::4, ::4, 1:]).all())
         height, width = image.shape[:2]
-        return _Facts(digest.digest()[:16], min(height, width), width / height, is_grey, image)
+        # Decided here, or the photos that are not kept would pile up while they wait their turn.
+        kept = image if self._image_room.take(image.nbytes) else None
+        return _Facts(digest.digest()[:16], min(height, width), width / height, is_grey, kept)
+
+    def _add(self, sample: Sample, facts: _Facts | Skipped) -> None:
+        if isinstance(facts, Skipped):
+            self.skipped.append(facts)
+            return
+        if facts.image is not None:
+            self._decoded[len(self.samples)] = facts.image
+        self.samples.append(sample)
+        self.digests.append(facts.digest)
+        self.short_sides.append(facts.short_side)
+        self.aspects.append(facts.aspect)
+        self.is_grey &= facts.is_grey
 
     def _make_view(self, preprocessing: Preprocessing | Frame) -> View:
         count = len(self.samples)
         view = View(self.allocate((count, *preprocessing.shape), np.uint8), np.zeros(count, bool))
 
-        def prepare(rows: Integers) -> int:
+        def prepare(rows: Integers) -> Integers:
             for row in rows.tolist():
                 view.pixels[row], view.face_missing[row] = preprocessing(self.image(row))
-            return len(rows)
+            return rows
 
-        with self._progress.task(f"Cropping ({preprocessing.crop})", count) as advance:
-            for done in on_all_cores(prepare, _chunks(count)):
-                self.page_out()
-                advance(done)
+        self._fill(f"Cropping ({preprocessing.crop})", prepare, view.pixels)
         return view
+
+    def _fill(
+        self, description: str, work: Callable[[Integers], Integers], *arrays: NDArray[Any]
+    ) -> None:
+        """Work through all rows, keeping few of the `arrays`' pages resident on the way."""
+        with self._progress.task(description, len(self.samples)) as advance:
+            for rows in on_all_cores(work, _chunks(len(self.samples))):
+                for array in arrays:
+                    _page_out_rows(array, rows)
+                advance(len(rows))
+        self.page_out()
 
     def _make_features(self, preprocessing: Preprocessing, source: Pass) -> Floats:
         backbone = load_backbone(source.backbone, preprocessing.size)
@@ -172,7 +210,7 @@ class ImageStore:
         pixels = self.view(preprocessing).pixels
         features = self.allocate((len(pixels), backbone.width), np.float16)
 
-        def extract(rows: Integers) -> int:
+        def extract(rows: Integers) -> Integers:
             # Keyed by what the backbone sees, so that no change to cropping can go unnoticed.
             keys = [hashlib.sha256(pixels[row].data).digest()[:16] for row in rows]
             fresh = {}
@@ -182,22 +220,20 @@ class ImageStore:
                 else:
                     features[row] = backbone(pixels[row], mirrored=source.mirrored).clip(-6e4, 6e4)
                     fresh[key] = features[row].tobytes()
-            cache.put(fresh)
-            return len(rows)
+            if fresh:
+                cache.put(fresh)
+            return rows
 
         description = f"Features ({source.backbone.partition('.')[0]}, {preprocessing.crop})"
-        with self._progress.task(description, len(pixels)) as advance:
-            for done in on_all_cores(extract, _chunks(len(pixels))):
-                self.page_out()
-                advance(done)
+        self._fill(description, extract, pixels, features)
         if not self._memory:
             backbone.unload()
         return features
 
     def allocate(self, shape: Sequence[int], dtype: DTypeLike) -> NDArray[Any]:
-        """An array to fill: in memory if it is small enough, else in a nameless file."""
+        """An array to fill: in memory while there is room, else in a nameless file."""
         size = math.prod(shape) * np.dtype(dtype).itemsize
-        if size <= self._memory:
+        if self._array_room.take(size):
             return np.empty(shape, dtype)
         with tempfile.TemporaryFile(dir=cache_folder()) as file:
             file.truncate(size)
@@ -211,5 +247,16 @@ def _changed(path: str | None, error: UnreadableImage) -> FedflockError:
     return FedflockError(f"{path} changed during the run ({error}): start again.")
 
 
+def _page_out_rows(array: NDArray[Any], rows: Integers) -> None:
+    """Only those rows: going over a whole large file each time would take quadratic time."""
+    if isinstance(array.base, mmap.mmap) and hasattr(mmap, "MADV_DONTNEED"):
+        start, end = (int(row) * array.strides[0] for row in (rows[0], rows[-1] + 1))
+        # Reading a page also brings in its neighbours, those just released among them.
+        start = max(start // _PAGE_GROUP - 1, 0) * _PAGE_GROUP
+        array.base.madvise(mmap.MADV_DONTNEED, start, end - start)
+
+
 def _chunks(count: int) -> Iterator[Integers]:
-    return (np.arange(start, min(start + _CHUNK, count)) for start in range(0, count, _CHUNK))
+    """Few rows to a chunk where there are few in all, so that every core gets some."""
+    size = min(max(count // (4 * cores()), 1), _CHUNK)
+    return (np.arange(start, min(start + size, count)) for start in range(0, count, size))

@@ -12,7 +12,7 @@ import numpy as np
 from fedflock.data import read
 from fedflock.data.catalogue import SCENE_TASKS
 from fedflock.data.overview import Overview
-from fedflock.data.partition import Method, assign_sites
+from fedflock.data.partition import Method, assign_sites, rows_of
 from fedflock.data.splits import SplitPlan, assign_cells
 from fedflock.errors import FedflockError
 from fedflock.features.store import ImageStore
@@ -109,8 +109,10 @@ class Holdings:
         threads = unless_auto(settings.network.threads, max(cores() // max(len(names), 3), 1))
         whole = replace(whole, threads=threads)
         sites = {
-            name: replace(whole, rows=np.flatnonzero(homes == number), number=number)
-            for number, name in enumerate(names)
+            name: replace(whole, rows=rows, number=number)
+            for number, (name, rows) in enumerate(
+                zip(names, rows_of(homes, len(names)), strict=True)
+            )
         }
         # Sums over people are right only if no person is divided between sites.
         divided = len(np.unique(whole.people * len(names) + homes)) > whole.people.max() + 1

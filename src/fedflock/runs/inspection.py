@@ -19,7 +19,7 @@ from fedflock.settings import Overrides, resolve
 _MOST_LISTED = 30
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Inspection:
     """Each dictionary counts samples. It is empty where the data does not say."""
 
@@ -67,7 +67,7 @@ class Inspection:
             )
         return [*lines, *self.notes]
 
-    def __str__(self) -> str:
+    def __repr__(self) -> str:
         skipped = [f"  {name}: {reason}" for name, reason in self.skipped]
         drawn = [f"A few samples are drawn in {self.drawing}"] if self.drawing else []
         return "\n".join([*self.lines(), f"Skipped: {len(skipped):,}", *skipped, *drawn])

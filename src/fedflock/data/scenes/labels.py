@@ -11,16 +11,17 @@ from fedflock.errors import FedflockError
 def relabel_scenes(catalogue: Catalogue, renames: Mapping[str, str]) -> Catalogue:
     """A class renamed to "" loses its boxes or becomes void; its images stay.
 
-    A scene's own label is its rarest class, so that rare classes reach every split and site.
+    A scene's own label is its rarest class, so that rare classes reach every split. Rarity is
+    counted within its site, which then deals alike whether it is alone or simulated.
     """
     if renames:
         catalogue = _rename(catalogue, renames)
-    shown = [labels_in(catalogue, sample) for sample in catalogue.samples]
-    counts = Counter(label for labels in shown for label in labels)
-    samples = [
-        replace(sample, label=min(labels, key=lambda name: (counts[name], name), default=""))
-        for sample, labels in zip(catalogue.samples, shown, strict=True)
-    ]
+    shown = [(sample, labels_in(catalogue, sample)) for sample in catalogue.samples]
+    counts = Counter((sample.site, label) for sample, labels in shown for label in labels)
+    samples = []
+    for sample, labels in shown:
+        _, rarest = min(((counts[sample.site, name], name) for name in labels), default=(0, ""))
+        samples.append(replace(sample, label=rarest))
     return replace(catalogue, samples=samples)
 
 

@@ -26,13 +26,24 @@ class _HeadRequest(Request):
         columns = load_backbone(source.backbone, self.preprocessing.size).layers[layer]
         return site.store.features(self.preprocessing, source)[:, columns]
 
+    def sums(self, site: ImageSite, rows: Integers, tap: Tap) -> Arrays:
+        return add_up(
+            ridge.sums(self.features(site, view), rows, view.labels[site.labels], site.classes)
+            for view in views(tap, self.mirror, site.classes)
+        )
+
     def scores(self, site: ImageSite, rows: Integers, heads: list[Floats]) -> Floats:
         """(samples, heads, classes), each the mean over the views."""
 
         def score(tap: Tap, head: Floats) -> Floats:
             seen = views(tap, self.mirror, site.classes)
-            each = [ridge.predict(head[:, v.labels], self.features(site, v)[rows]) for v in seen]
-            return np.mean(each, axis=0)
+            pairs = [(head[:, view.labels], self.features(site, view)) for view in seen]
+            return np.concatenate(
+                [
+                    np.mean([ridge.predict(own, features[part]) for own, features in pairs], axis=0)
+                    for part in ridge.in_parts(rows)
+                ]
+            )
 
         return np.stack([score(*pair) for pair in zip(self.taps, heads, strict=True)], axis=1)
 
@@ -59,11 +70,7 @@ class SumFeatures(_HeadRequest):
     sums_over_samples: ClassVar[bool] = True
 
     def answer(self, site: ImageSite) -> Arrays:
-        rows = site.rows_in(self.cells)
-        return add_up(
-            ridge.sums(self.features(site, view), rows, view.labels[site.labels], site.classes)
-            for view in views(self.taps[0], self.mirror, site.classes)
-        )
+        return self.sums(site, site.rows_in(self.cells), self.taps[0])
 
 
 class SumScores(_HeadRequest):
@@ -73,7 +80,8 @@ class SumScores(_HeadRequest):
 
     def answer(self, site: ImageSite) -> Arrays:
         rows, scores = self.held_out_scores(site)
-        return blend.sums(scores, site.labels[rows])
+        parts = zip(ridge.in_parts(scores), ridge.in_parts(site.labels[rows]), strict=True)
+        return add_up(blend.sums(*part) for part in parts)
 
 
 class SumSlopes(_HeadRequest):
@@ -83,7 +91,9 @@ class SumSlopes(_HeadRequest):
 
     def answer(self, site: ImageSite) -> Arrays:
         rows, scores = self.held_out_scores(site)
-        return blend.slopes(self.blended(scores), site.labels[rows], self.arrays["discriminant"])
+        parts = zip(ridge.in_parts(scores), ridge.in_parts(site.labels[rows]), strict=True)
+        mixing = self.arrays["discriminant"]
+        return add_up(blend.slopes(self.blended(some), labels, mixing) for some, labels in parts)
 
 
 class ScoreHeads(_HeadRequest):
@@ -106,13 +116,20 @@ class ScoreOwnHeads(_HeadRequest):
     def answer(self, site: ImageSite) -> Arrays:
         own, rows = site.rows_in(self.training), site.rows_in(self.cells)
         own = own if len(rows) else own[:0]
-        heads = []
-        for tap in self.taps:
-            seen = views(tap, self.mirror, site.classes)
-            features = np.concatenate([self.features(site, view)[own] for view in seen])
-            labels = np.concatenate([view.labels[site.labels[own]] for view in seen])
-            heads.append(ridge.solve_locally(features, labels, site.classes, self.penalty))
+        seen = views(self.taps[0], self.mirror, site.classes)
+        labels = np.concatenate([view.labels[site.labels[own]] for view in seen])
+        heads = [self._own_head(site, own, labels, tap) for tap in self.taps]
         blended = self.blended(self.scores(site, rows, heads))
         logits = ridge.predict(self.arrays["discriminant"], blended)
         logits[:, ~np.isin(np.arange(site.classes), labels)] -= 1000
         return site.tally(rows, logits, self.preprocessing)
+
+    def _own_head(self, site: ImageSite, rows: Integers, labels: Integers, tap: Tap) -> Floats:
+        seen = [self.features(site, view) for view in views(tap, self.mirror, site.classes)]
+        width = seen[0].shape[1]
+        if not len(rows):
+            return np.zeros((width + 1, site.classes), np.float32)
+        if len(labels) >= width:
+            return ridge.solve(self.sums(site, rows, tap), self.penalty)
+        features = np.concatenate([each[rows] for each in seen])
+        return ridge.solve_locally(features, labels, site.classes, self.penalty)

@@ -5,6 +5,7 @@ Each weight is penalised by its feature's variance, which equals standardising t
 """
 
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,13 +19,17 @@ _VARIANCE_FLOOR = 1e-3
 """Of the mean variance: a feature that is all but constant must not be blown up to matter."""
 
 
+def in_parts(samples: NDArray[Any]) -> list[NDArray[Any]]:
+    """At least one part, and none so large that a copy of its features would matter."""
+    return [samples[at : at + _ROWS_AT_ONCE] for at in range(0, len(samples) or 1, _ROWS_AT_ONCE)]
+
+
 def sums(features: Floats, rows: Integers, labels: Integers, classes: int) -> Arrays:
     """The Gram matrix's lower triangle, and each class's feature sums."""
     width = features.shape[1] + 1
     gram = np.zeros(width * (width + 1) // 2, np.float32)
     by_class = np.zeros((width, classes), np.float32)
-    for start in range(0, len(rows), _ROWS_AT_ONCE):
-        chunk = rows[start : start + _ROWS_AT_ONCE]
+    for chunk in in_parts(rows) if len(rows) else ():
         extended = _extend(features[chunk])
         # In bands, as a site on a small device has no room for the whole square.
         for top in range(0, width, _BAND):
