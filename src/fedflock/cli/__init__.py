@@ -1,5 +1,7 @@
 """The command line: thin commands over the Python functions, importing each only when run."""
 
+import atexit
+import gc
 import os
 import re
 import sys
@@ -10,6 +12,12 @@ _URL = re.compile(r"\b([a-z][a-z0-9+]+)://?[^\s)]*[@?][^\s)]*", re.IGNORECASE)
 
 
 def main() -> None:
+    if sys.argv[1:2] not in (["join"], ["watch"]):  # Those would rather keep their memory flat.
+        # Importing PyTorch makes a million lasting objects. Sweeping them, during the import and
+        # again at exit, costs a second.
+        gc.set_threshold(100_000)
+        atexit.register(gc.freeze)
+
     import click
 
     from fedflock.cli.commands import app
