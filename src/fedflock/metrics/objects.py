@@ -75,7 +75,7 @@ class ObjectScores(Scored):
     def details(self) -> str:
         return (
             f"mAP@0.5:0.95 {self.map50_95:.1%}; precision {self.precision:.1%} and recall "
-            f"{self.recall:.1%} from a confidence of {self.threshold:.3g}."
+            f"{self.recall:.1%} from a confidence of {self.threshold:.5g}."
         )
 
 

@@ -1,6 +1,5 @@
 """The main job, whatever carries the requests: split, search, train, test, export, report."""
 
-import hashlib
 import time
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
@@ -16,17 +15,17 @@ from fedflock.data.overview import Overview
 from fedflock.data.splits import TEST, SplitPlan
 from fedflock.errors import FedflockError
 from fedflock.federation.seam import Federation, Trained
-from fedflock.learners.census import CountSamples
-from fedflock.learners.learner import Deadline, Job, Learner
+from fedflock.learners.learner import Deadline, Fitted, Job, Learner
 from fedflock.progress import Progress, duration
-from fedflock.runs.design import absent_labels, describe, make_design, plan_split, possible_cells
+from fedflock.runs.design import Design, plan_split
 from fedflock.runs.export import export_model
 from fedflock.runs.folder import RunFolder
-from fedflock.runs.metrics import Cost, DataFacts, Metrics, RunFacts
+from fedflock.runs.metrics import Cost, Metrics, RunFacts
 from fedflock.runs.report import Example, render_report
 from fedflock.runs.results import TestResults, search_result
 from fedflock.runs.scoring import scoring_for
 from fedflock.runs.start import save_start
+from fedflock.runs.survey import Survey, take_survey
 from fedflock.settings import Settings, to_toml
 from fedflock.settings.defaults import decide, unused_settings
 
@@ -100,8 +99,6 @@ def say_summary(command: Command, metrics: Metrics) -> None:
     say(f"{metrics.model}.")
     for line in metrics.federation.lines() if metrics.federation else ():
         say(line)
-    if metrics.people == 1:
-        say("One person was tested, which allows no interval: add people.")
     if (budget := command.settings.budget) != "none" and metrics.cost.seconds > budget:
         say(f"The budget of {budget:g} s could not be met: try --folds 1, or a larger one.")
     say(f"Took {duration(metrics.cost.seconds)}. See {folder.report_file} and {folder.model_file}")
@@ -110,65 +107,32 @@ def say_summary(command: Command, metrics: Metrics) -> None:
 def _measure(
     command: Command, settings: Settings, source: Source, federation: Federation, *, resumed: bool
 ) -> tuple[Metrics, bytes]:
-    data, progress, plan = source.overview, command.progress, plan_split(settings, source.overview)
+    data, folder, progress = source.overview, command.folder, command.progress
     if not (account := federation.account()):
         _refuse_networked_settings(settings)
-    census = {cell: federation.total(CountSamples(cells=(cell,))) for cell in possible_cells(plan)}
-    counts = {cell: round(float(reply["samples"])) for cell, reply in census.items()}
-    design = make_design(settings, tuple(cell for cell, count in counts.items() if count))
-    test_key = hashlib.sha256(f"{source.fingerprint}/{plan}".encode()).hexdigest()
-    start_saw_test = bool(command.start and command.start.facts["test_key"] != test_key)
-    protocol = describe(settings, data, design, start_saw_test=start_saw_test)
-    progress.say(f"Training a {settings.learner} at {settings.sites} sites; testing on {protocol}.")
-    if dropped := data.samples - (account.samples if account else sum(counts.values())):
-        progress.say(f"Dropped {dropped:,} {data.noun}s whose copy or person is in another split.")
-    absences = absent_labels(data, design, {cell: each["labels"] for cell, each in census.items()})
-    for note in [*unused_settings(command.settings, settings), *absences]:
-        progress.say(note)
+    survey = take_survey(settings, data, source.fingerprint, federation, command.start)
+    _announce(command, settings, survey)
 
-    checkpoints, deadline = command.folder.checkpoints, command.deadline()
+    deadline, fits = command.deadline(), survey.design.fits
     job = Job(
-        settings, data, federation, checkpoints, progress, deadline, design.fits, command.start
+        settings, data, federation, folder.checkpoints, progress, deadline, fits, command.start
     )
-    learner, scoring, images_trained = _learner(job), scoring_for(data.task), 0.0
+    scoring = scoring_for(data.task)
     results = TestResults(federation, scoring, sites_add_up=not (account or data.people))
-    tested = []
-    with progress.task("Folds", design.fits) as advance:
-        for fold in design.folds:
-            fitted = learner.fit(fold.development)
-            alone = learner.alone(*fold) if len(federation.names) > 1 and settings.alone else None
-            results.add(fitted, fold.test, alone)
-            tested.append(Trained(fitted.score(fold.test), fold.development))
-            images_trained += fitted.work
-            advance(1)
-        if design.fits > 1:
-            fitted = learner.fit(design.final)
-            images_trained += fitted.work
+    fitted, tested, images_trained = _train_and_test(job, survey.design, results)
 
     model = export_model(fitted, data, settings.data)
-    federation.hand_over(tested, Trained(fitted.score((TEST,)), design.final))
-    is_clean = design.fits == 1 and not start_saw_test
-    save_start(command.folder, fitted, settings, data.labels, test_key if is_clean else None)
-    by_people = settings.split != "sample" and data.people > 0 and data.shared_ids
+    federation.hand_over(tested, Trained(fitted.score((TEST,)), survey.design.final))
+    save_start(folder, fitted, settings, data.labels, survey.test_key)
     facts = RunFacts(
-        protocol=protocol,
-        unseen_people=by_people and not start_saw_test,
-        unseen_sites=settings.split == "site" and not start_saw_test,
+        protocol=survey.protocol,
+        unseen_people=survey.unseen_people,
+        unseen_sites=survey.unseen_sites,
         fold_accuracies=[scoring.figure(fold.total) for fold in results.folds],
         learner=settings.learner,
         model=fitted.summary,
         preprocessing=fitted.preprocessing,
-        data=DataFacts(
-            task=data.task,
-            reading=data.reading,
-            labels=data.labels,
-            samples=data.samples,
-            people=data.people,
-            sites=len(federation.names),
-            skipped=data.skipped,
-            dropped=dropped,
-            training=sum(counts[cell] for cell in design.final),
-        ),
+        data=survey.data,
         sites=results.sites(),
         baseline=results.baseline(),
         search=search_result(settings, scoring, fitted),
@@ -182,10 +146,38 @@ def _measure(
             model_bytes=len(model),
             resumed=resumed,
         ),
-        notes=[*absences, *fitted.notes],
+        notes=[*survey.notes, *fitted.notes],
         federation=federation.account(),
     )
     return scoring.metrics(facts, results.folds, fitted.threshold), model
+
+
+def _announce(command: Command, settings: Settings, survey: Survey) -> None:
+    say, data = command.progress.say, survey.data
+    say(f"Training a {settings.learner} at {settings.sites} sites; testing on {survey.protocol}.")
+    if data.dropped:
+        say(f"Dropped {data.dropped:,} {data.noun}s whose copy or person is in another split.")
+    for note in [*unused_settings(command.settings, settings), *survey.notes]:
+        say(note)
+
+
+def _train_and_test(
+    job: Job, design: Design, results: TestResults
+) -> tuple[Fitted, list[Trained], float]:
+    """The model to export, the models that were tested, and the work of them all."""
+    learner, tested, work = _learner(job), [], 0.0
+    has_baseline = len(job.federation.names) > 1 and job.settings.alone
+    with job.progress.task("Folds", design.fits) as advance:
+        for fold in design.folds:
+            fitted = learner.fit(fold.development)
+            results.add(fitted, fold.test, learner.alone(*fold) if has_baseline else None)
+            tested.append(Trained(fitted.score(fold.test), fold.development))
+            work += fitted.work
+            advance(1)
+        if design.fits > 1:
+            fitted = learner.fit(design.final)
+            work += fitted.work
+    return fitted, tested, work
 
 
 def _refuse_networked_settings(settings: Settings) -> None:
