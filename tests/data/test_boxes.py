@@ -171,7 +171,7 @@ def test_faults_are_counted_and_named(tmp_path):
             {"a.txt": CAT_LINE, "classes.txt": NAMES, "a.xml": voc([DOG])},
             "Pascal VOC boxes or as YOLO boxes, which differ on a.png.*data.annotations=yolo",
         ),
-        ({"a.xml": voc([CAT]), "masks/a.png": np.zeros((20, 40), np.uint8)}, "different tasks"),
+        ({"a.xml": voc([CAT]), "masks/a.png": np.zeros((20, 40), np.uint8)}, "boxes or as masks"),
         ({"a.xml": voc([CAT]), "list.csv": "path,label\na.png,x"}, "or as the manifest list.csv"),
     ],
 )
@@ -241,12 +241,14 @@ def test_coco_files_by_part(tmp_path, annotations, images):
 
 
 def test_coco_fields_and_orphans(tmp_path):
-    fields = {"a.png": {"Site": "North", "person_id": 7, "camera": 2}}
+    fields = {"a.png": {"Site": "North", "person_id": 7.0, "camera": 2}}
     fields["b.png"] = {"site": "south", "subject": "Ann", "split": "valid"}
     text = coco({"a.png": [CAT], "b.png": [], "lost.png": [DOG]}, fields=fields)
+    text = text.replace('"id": 0,', '"id": 0.0,')
     put(tmp_path, dict.fromkeys(["a.png", "b.png", "c.png"]) | {"x.json": text})
     catalogue = read(tmp_path)
     assert places(catalogue) == [("north", "7", "train"), ("south", "ann", "val")]
+    assert boxes_of(catalogue) == {"a.png": [CAT], "b.png": []}
     assert [name for name, _ in catalogue.skipped] == ["lost.png", "c.png"]
     assert places(read(tmp_path, scenes=SceneOptions(site_field="camera"))) == [("2", "7", None)]
     with pytest.raises(FedflockError, match="No image has a field 'ward'"):

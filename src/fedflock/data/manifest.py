@@ -8,7 +8,7 @@ from pathlib import Path
 
 from fedflock.data.catalogue import Catalogue, Part, Sample, Skipped
 from fedflock.data.listing import format_problem
-from fedflock.data.names import fold, part_named
+from fedflock.data.names import CONTROL, fold, part_named
 from fedflock.data.tables import Row, Table, open_table
 from fedflock.errors import FedflockError
 
@@ -21,7 +21,6 @@ _SPELLINGS = {
 }
 ALIASES = {alias: column for column, aliases in _SPELLINGS.items() for alias in aliases}
 _NAMED = ("label", "subject", "site")
-_CONTROL = re.compile(r"[\x00-\x1f]")
 # What spreadsheets and data frames write for a gap. `NA` and `Nan` can be people.
 _GAP = re.compile(r"nan|NaN|NULL|<NA>|(?i:#?n/a|#[a-z/0]+[!?])")
 _FLOAT = re.compile(r"-?\d+\.0+|-?\d(\.\d+)?e\+\d\d")
@@ -88,7 +87,7 @@ def _problem(row: Row, path: str) -> str | None:
         return "file not found; paths are relative to the manifest"
     if not name_in(row, "label"):
         return "no label"
-    if any(_CONTROL.search(name_in(row, column)) for column in _NAMED):
+    if any(CONTROL.search(name_in(row, column)) for column in _NAMED):
         return "a control character in the label, subject or site"
     return format_problem(path)
 

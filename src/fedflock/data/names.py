@@ -6,6 +6,9 @@ from functools import lru_cache
 
 from fedflock.data.catalogue import Part
 
+CONTROL = re.compile(r"[\x00-\x1f\ud800-\udfff]")
+"""What no name in a table or an annotation may hold."""
+
 _PARTS: dict[str, Part] = {
     "train": "train",
     "training": "train",

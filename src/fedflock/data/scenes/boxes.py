@@ -9,7 +9,7 @@ from typing import NamedTuple
 from fedflock.data.catalogue import Annotation, Catalogue, Sample, Skipped
 from fedflock.data.images import UnreadableImage, read_header
 from fedflock.data.listing import File
-from fedflock.data.names import fold
+from fedflock.data.names import CONTROL, fold
 from fedflock.data.orientation import (
     UPRIGHT,
     Corners,
@@ -163,4 +163,6 @@ def _problem(label: str, corners: Corners) -> str | None:
         return "an empty box"
     if min(x2, y2) <= 0 or max(x1, y1) >= 1:
         return "a box outside the image"
-    return None if fold(label) else "a box without a class"
+    if CONTROL.search(name := fold(label)):
+        return "a control character in the box's class"
+    return None if name else "a box without a class"

@@ -11,7 +11,14 @@ from fedflock.data.listing import File
 from fedflock.data.orientation import Corners
 from fedflock.data.scene_options import SceneOptions
 from fedflock.data.scenes.boxes import Drawn, Sheet, number, stated_size
-from fedflock.data.scenes.json_files import catalogue_of, files_with, load, part_of, placed_sample
+from fedflock.data.scenes.json_files import (
+    catalogue_of,
+    files_with,
+    load,
+    part_of,
+    placed_sample,
+    plain_text,
+)
 from fedflock.data.scenes.tree import Tree, stem
 from fedflock.errors import FedflockError
 
@@ -81,7 +88,7 @@ def _read_file(
         boxes[str(each.image_id)].append(Drawn(where, label, _corners(each.bbox), ignored))
     seen: dict[str, str] = {}
     for entry in content.images:
-        key, name = str(entry.get("id")), str(entry.get("file_name"))
+        key, name = plain_text(entry.get("id")), str(entry.get("file_name"))
         if seen.setdefault(key, name) != name:
             raise FedflockError(
                 f"{file.path} gives {seen[key]} and {name} the same id: give each its own."

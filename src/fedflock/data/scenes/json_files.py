@@ -50,6 +50,11 @@ def load(file: File, shape: type[T], title: str) -> T:
     raise FedflockError(f"{file.path} {cause}: mend it or export it again.")
 
 
+def plain_text(value: object) -> str:
+    """Data frames write the id 7 as 7.0."""
+    return str(int(value) if isinstance(value, float) and value.is_integer() else value)
+
+
 def part_of(file: File) -> Part | None:
     return part_on((*file.folders, *re.split(r"[-_. ]", stem(file.name))))
 
@@ -58,7 +63,7 @@ def placed_sample(
     image: File, entry: Mapping[str, Any], part: Part | None, options: SceneOptions
 ) -> Sample:
     cells = {
-        column_name(key): fold(str(value))
+        column_name(key): fold(plain_text(value))
         for key, value in entry.items()
         if isinstance(value, str | int | float)
     }

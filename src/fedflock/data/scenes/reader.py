@@ -49,10 +49,12 @@ def read_scenes(listing: Listing, layout: str | None, options: SceneOptions) -> 
         catalogue = _FORMATS[options.annotations].read(tree, options)
     elif holds_street(tree):  # Its YOLO files repeat the boxes, without the sites or the split.
         catalogue = read_street(tree, options)
-    elif found := {name: f.read(tree, options) for name, f in _FORMATS.items() if f.is_in(tree)}:
-        catalogue = _agreed(found)
+    elif found := [name for name, each in _FORMATS.items() if each.is_in(tree)]:
+        if "masks" in found[1:]:
+            raise _two_readings(tree, "boxes or as masks", found[0], "masks")
+        catalogue = _agreed(tree, {name: _FORMATS[name].read(tree, options) for name in found})
         if layout is None:
-            _refuse_labelled_images(tree, catalogue, next(iter(found)))
+            _refuse_labelled_images(tree, catalogue, found[0])
     else:
         return None
     catalogue = lend_sites(locate(catalogue, tree, layout))
@@ -76,27 +78,30 @@ def read_scenes_from(path: Path, layout: str | None, options: SceneOptions) -> C
     return read_scenes(listing, layout, options)
 
 
-def _agreed(found: dict[str, Catalogue]) -> Catalogue:
+def _two_readings(tree: Tree, readings: str, first: str, second: str) -> FedflockError:
+    return FedflockError(
+        f"{tree.root} can be read as {readings}: choose with --set data.annotations={first} "
+        f"or --set data.annotations={second}."
+    )
+
+
+def _agreed(tree: Tree, found: dict[str, Catalogue]) -> Catalogue:
     (name, first), *others = found.items()
     for other_name, other in others:
-        if difference := _difference(first, other):
-            raise FedflockError(
-                f"{first.root} can be read as {first.reading} or as {other.reading}{difference}: "
-                f"choose with --set data.annotations={name} or --set data.annotations={other_name}."
-            )
+        if image := _first_difference(first, other):
+            readings = f"{first.reading} or as {other.reading}, which differ on {image}"
+            raise _two_readings(tree, readings, name, other_name)
     notes = [f"The {other.reading} agree with these." for _, other in others]
     return replace(first, notes=[*first.notes, *notes])
 
 
-def _difference(first: Catalogue, second: Catalogue) -> str | None:
-    if first.task != second.task:
-        return ", which are different tasks"
+def _first_difference(first: Catalogue, second: Catalogue) -> str | None:
     ours, theirs = ({s.path: s.boxes for s in each.samples} for each in (first, second))
     for path in sorted(ours.keys() | theirs.keys()):
         own, other = ours.get(path, ()), theirs.get(path, ())
         # YOLO cannot mark a box as ignored, so converters keep such boxes or drop them.
         if not (_are_among(own, other) and _are_among(other, own)):
-            return f", which differ on {Path(path).name}"
+            return Path(path).name
     return None
 
 
@@ -121,7 +126,4 @@ def _refuse_labelled_images(tree: Tree, catalogue: Catalogue, name: str) -> None
             if not file.folders and "xmin" not in open_manifest(Path(file.path)).columns:
                 other = f"the manifest {file.name}"
     if other:
-        raise FedflockError(
-            f"{tree.root} can be read as {catalogue.reading} or as {other}: choose with "
-            f"--set data.annotations={name} or --set data.annotations=none."
-        )
+        raise _two_readings(tree, f"{catalogue.reading} or as {other}", name, "none")

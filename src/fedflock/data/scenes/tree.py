@@ -19,7 +19,7 @@ Route = tuple[str, ...]
 _MASK_WORDS = r"masks?|labels?|annot(ation)?s?|anns?|segmentation(s|class|object)?|segs?|gt"
 _PLAIN_WORDS = (
     r"(jpe?g|png)?(images?|imgs?)|photos|pictures|frames|rgb|xmls?|txts?|json|dir|obj"
-    r"|data(set)?|yolo|voc|coco|instances|default|imagesets|main"
+    r"|data(set)?|yolo|voc|coco|instances"
 )
 _MASK_WORD = re.compile(_MASK_WORDS)
 _CONTAINER = re.compile(f"{_MASK_WORDS}|{_PLAIN_WORDS}")

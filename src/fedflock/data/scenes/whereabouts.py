@@ -161,7 +161,7 @@ def _yaml_entries(tree: Tree) -> Iterator[tuple[str, Route, Route]]:
 
 def _is_at(steps: Route, entry: Route, home: Route) -> bool:
     """Whether a YAML file's entry, which may start on another machine, leads to `steps`."""
-    inside = steps[len(home) :]
+    inside, entry = tuple(map(fold, steps[len(home) :])), tuple(map(fold, entry))
     if steps[: len(home)] != home or not inside or not entry:
         return False
     return inside[: len(entry)] == entry or entry[-len(inside) :] == inside
