@@ -37,7 +37,9 @@ def read_for(models: Sequence["AnyModel"], data: Path, options: DataSettings) ->
     is_paired = any(sample.path != sample.recording for sample in catalogue.samples)
     if catalogue.task not in tasks or (len(tasks) > 1 and not is_paired):
         needed = "a manifest with recording and time_s" if len(tasks) > 1 else next(iter(tasks))
-        raise FedflockError(f"{data} is read as {catalogue.reading}: give {needed} instead.")
+        may_be_folders = catalogue.task in SCENE_TASKS and "images" in tasks
+        remedy = f"give {needed} instead" + ", or --set data.annotations=none" * may_be_folders
+        raise FedflockError(f"{data} is read as {catalogue.reading}: {remedy}.")
     return catalogue
 
 

@@ -3,6 +3,7 @@
 Limits go by the kinds and names of a request's parts, so they hold for requests added later too.
 """
 
+import math
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
 from functools import lru_cache
@@ -51,8 +52,7 @@ def check_limits(request: Request, policy: Policy, holding: Holding) -> None:
             raise Refusal("model", f"The model {value!r} is not in policy.models.")
         if name == "classes" and value > holding.classes + 1:  # One more stands for no object.
             raise Refusal("request", "The network has more labels than the run.")
-    images = min(fields.get("batch_size", _IMAGES_WITHOUT_GRADIENTS), holding.samples)
-    if (megabytes := images * _bytes_per_scene(fields) // 10**6) > policy.max_batch_megabytes:
+    if (megabytes := _batch_bytes(fields, holding.samples) // 10**6) > policy.max_batch_megabytes:
         raise Refusal("policy", f"A batch of {megabytes:,} MB is above policy.max_batch_megabytes.")
     _check_networks(request)
 
@@ -78,23 +78,22 @@ def _usual_models() -> tuple[str, ...]:
     return "none", *BUILT_IN_MODELS, *pretrained
 
 
-def _bytes_per_scene(fields: dict[str, Any]) -> int:
-    """Roughly what training takes. Other images are bounded by `policy.max_size`."""
+def _batch_bytes(fields: dict[str, Any], samples: int) -> int:
+    """Roughly, for scenes. Other images are bounded by `policy.max_size`."""
+
+    def working(cells: int, network: Any) -> int:
+        return _BYTES_PER_CHANNEL * cells * (network.width + network.classes)
+
+    images = min(fields.get("batch_size", _IMAGES_WITHOUT_GRADIENTS), samples)
     if "source" in fields:
         decoder = fields["architecture"]
-        (rows, columns, _), channels = decoder.maps[0], decoder.width + decoder.classes
-        given = sum(4 * rows * columns * depth for rows, columns, depth in decoder.maps)
-        return given + _BYTES_PER_CHANNEL * rows * columns * channels
-    if "frame" in fields:
-        frame, segnet = fields["frame"], fields["architecture"]
-    else:
-        frame, segnet = getattr(fields.get("design"), "segnet", None), fields.get("segnet")
-    if not (frame and segnet):
-        return 0
-    cells = frame.width * frame.height // 4
-    # With a head in training, SegNet runs on one image at a time.
-    share = fields["batch_size"] if "design" in fields and "batch_size" in fields else 1
-    return _BYTES_PER_CHANNEL * cells * (segnet.width + segnet.classes) // share
+        given = 4 * sum(map(math.prod, decoder.maps))
+        return images * (given + working(math.prod(decoder.maps[0][:2]), decoder))
+    if frame := fields.get("frame"):  # SegNet halves its input at once.
+        return images * working(frame.width * frame.height // 4, fields["architecture"])
+    if fields.get("segnet") and (frame := fields["design"].segnet):
+        return working(frame.width * frame.height // 4, fields["segnet"])
+    return 0
 
 
 def _check_networks(request: Request) -> None:
