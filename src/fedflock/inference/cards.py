@@ -11,6 +11,8 @@ from fedflock.features.windows import Windowing
 from fedflock.records import Record
 
 CARD_KEY = "fedflock"
+PIPELINE_KEY = "fedflock.pipeline"
+"""Beside the card of a file that holds several networks: how they are joined."""
 FORMAT = 1
 
 

@@ -15,6 +15,7 @@ from fedflock.features.scenes import LEAST_CONFIDENCE, Objects, find_objects, la
 from fedflock.inference.cards import (
     CARD_KEY,
     FORMAT,
+    PIPELINE_KEY,
     Card,
     MaskCard,
     ModelCard,
@@ -187,10 +188,15 @@ def open_model(content: bytes, name: str = "The model") -> "AnyModel":
     try:
         # From bytes, a graph cannot name other files to load.
         session = open_session(content)
-        stored = json.loads(session.get_modelmeta().custom_metadata_map[CARD_KEY])
+        metadata = session.get_modelmeta().custom_metadata_map
+        stored = json.loads(metadata[CARD_KEY])
         if stored["format"] > FORMAT:
             raise FedflockError(f"{name} comes from a newer fedflock: upgrade to use it.")
         card = parse_card(stored)
+        if PIPELINE_KEY in metadata:
+            from fedflock.inference.pipeline import PipelineSession  # scikit-image loads slowly.
+
+            session = PipelineSession(session, metadata[PIPELINE_KEY])
     except FedflockError:
         raise
     except Exception as error:  # ONNX Runtime's errors share no narrower base.

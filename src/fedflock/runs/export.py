@@ -62,7 +62,8 @@ def card_for(
 
 
 def with_card(graph: onnx.ModelProto, card: Card) -> bytes:
-    onnx.helper.set_model_props(graph, {CARD_KEY: card.model_dump_json()})
+    others = {entry.key: entry.value for entry in graph.metadata_props}
+    onnx.helper.set_model_props(graph, others | {CARD_KEY: card.model_dump_json()})
     return bytes(graph.SerializeToString())
 
 

@@ -23,10 +23,7 @@ from fedflock.inference.live.sensing import BesideVideo, Inbox, each_second
 from fedflock.inference.live.sight import Sight
 from fedflock.inference.live.timeline import Timeline
 from fedflock.inference.live.video import Video
-from fedflock.inference.model import (
-    Model,
-    check_min_confidence,
-)
+from fedflock.inference.model import Model, check_min_confidence
 from fedflock.progress import Progress
 
 if TYPE_CHECKING:
@@ -86,9 +83,8 @@ def watch(
     if seeing is None:
         lines = _signal_lines(cast(_Sensors, sensors), progress)
     else:
-        lines = _video_lines(
-            video, looking.sight(seeing, progress), seeing.labels, sensors, out, progress
-        )
+        sight = looking.sight(seeing, progress)
+        lines = _video_lines(video, sight, seeing.labels, sensors, out, progress)
     ahead = label_for_ahead(seeing.labels) if isinstance(seeing, Model) else None
     return _with_timeline(lines, timeline, ahead, progress)
 
