@@ -2,6 +2,7 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Iterator
 from itertools import dropwhile, islice
 from pathlib import Path
 from typing import NamedTuple
@@ -34,7 +35,7 @@ _NOT_SIGNALS = re.compile(
 )
 _PADDING = ' ",;\t\r\n'
 _TITLE = re.compile(r"#[^\w/].*|[^\d#]{5,}")
-_ROWS_AT_ONCE = 100_000
+_ROWS_AT_ONCE = 20_000
 _LONGEST_BEAT_SECONDS = 10
 
 
@@ -94,7 +95,8 @@ def _e4_channel(file_name: str) -> str | None:
 def _read_e4(folder: Path) -> Recording:
     """A line with the start, then the rate and a value a line; for beats, `offset,interval`."""
     files = {name: path for path in sorted(folder.iterdir()) if (name := _e4_channel(path.name))}
-    lines = {name: text for name, path in files.items() if len(text := _lines(path)) > 1}
+    heads = {name: list(islice(_lines(path), 2)) for name, path in files.items()}
+    lines = {name: head for name, head in heads.items() if len(head) > 1}
     # Together, so that the files' dates are all read the same way round.
     firsts = [re.sub(r"(?i)\W*ibi$", "", text[0][1]) for text in lines.values()]
     starts = seconds(firsts, ";", lambda place: f"{files[list(lines)[place]]} line 1")
@@ -102,27 +104,30 @@ def _read_e4(folder: Path) -> Recording:
         if np.isnan(start):
             raise FedflockError(f"{files[name]} should give its start on its first line: mend it.")
     return {
-        name: (_e4_beats if name == "ibi" else _e4_series)(files[name], start, text[1:])
-        for start, (name, text) in zip(starts, lines.items(), strict=True)
+        name: (_e4_beats if name == "ibi" else _e4_series)(files[name], start)
+        for start, name in zip(starts, lines, strict=True)
     }
 
 
-def _lines(path: Path) -> list[tuple[int, str]]:
+def _lines(path: Path) -> Iterator[tuple[int, str]]:
     with open_text(path) as file:
-        lines = [(n, text) for n, line in enumerate(file, 1) if (text := line.strip(_PADDING))]
-    return list(dropwhile(lambda line: _TITLE.fullmatch(line[1]), lines))
+        lines = ((n, text) for n, line in enumerate(file, 1) if (text := line.strip(_PADDING)))
+        yield from dropwhile(lambda line: _TITLE.fullmatch(line[1]), lines)
 
 
-def _e4_series(path: Path, start: float, lines: list[tuple[int, str]]) -> Channel:
-    cells = [text for _, text in lines]
-    column = numbers(cells, ";", lambda place: f"{path} line {lines[place][0]}")
+def _e4_series(path: Path, start: float) -> Channel:
+    lines, parts = islice(_lines(path), 1, None), []
+    while chunk := list(islice(lines, _ROWS_AT_ONCE)):
+        cells = [text for _, text in chunk]
+        parts.append(numbers(cells, ";", lambda place: f"{path} line {chunk[place][0]}"))
+    column = np.concatenate(parts)
     if not 0 < column[0] <= 10_000:
         raise FedflockError(f"{path} should give its samples a second on its second line: mend it.")
     return Channel(start + np.arange(len(column) - 1) / column[0], column[1:])
 
 
-def _e4_beats(path: Path, start: float, lines: list[tuple[int, str]]) -> Channel:
-    cells = []
+def _e4_beats(path: Path, start: float) -> Channel:
+    lines, cells = list(islice(_lines(path), 1, None)), []
     for number, text in lines:
         pair = (
             re.split(r'[;\t]|"\s*,|,\s*"', text) if re.search(r'[;\t"]', text) else text.split(",")

@@ -5,7 +5,7 @@ import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import NamedTuple, TextIO
 
@@ -57,12 +57,16 @@ class Table:
         return numbers(cells, self.delimiter, lambda place: self.where(rows[place].line))
 
     def _has_decimal_commas(self, rows: Sequence[Row]) -> bool:
-        cells = [cell for row in rows for cell in row.cells.values()]
-        return any(map(_DECIMAL_COMMA.fullmatch, cells)) and not any(
-            "." in cell and "," not in cell and not _GROUPED_BY_POINTS.fullmatch(cell)
-            for cell in cells
-            if _NUMERIC.fullmatch(cell) and cell.count(".") == 1
+        def cells() -> Iterator[str]:
+            return chain.from_iterable(row.cells.values() for row in rows)
+
+        # Asked first, as in most files the first row settles it.
+        has_decimal_points = any(
+            "," not in cell and not _GROUPED_BY_POINTS.fullmatch(cell)
+            for cell in cells()
+            if cell.count(".") == 1 and _NUMERIC.fullmatch(cell)
         )
+        return not has_decimal_points and any(map(_DECIMAL_COMMA.fullmatch, cells()))
 
     def has_numbers(self, rows: Sequence[Row], column: str) -> bool:
         """Tell a column of numbers with a slip in it from a column of text."""
@@ -91,7 +95,7 @@ class Table:
                 header = [cell.strip() for cell in next(reader)]
                 line += reader.line_num
                 for raw in reader:
-                    cells = [cell.strip() for cell in raw]
+                    cells = list(map(str.strip, raw))
                     if any(cells) and cells != header:
                         cells += [""] * (width - len(cells))
                         named = dict(zip(self.columns, cells, strict=False))
