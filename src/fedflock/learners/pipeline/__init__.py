@@ -1,0 +1,1 @@
+"""The FP-SFOA pipeline: SegNet finds regions, and a deep Q-network names them."""
