@@ -15,6 +15,7 @@ MOST_SITES_ALONE = 8
 _OVERHEAD = 1.08
 """Validation and checkpoints, on top of the rounds themselves."""
 _SLACK = 1.25
+_SITES_TIMED = 32
 _LONG_RUN_SECONDS = 60
 
 
@@ -96,17 +97,19 @@ def _cut(plan: Plan, wanted: Plan, must_search: bool) -> Plan | None:
 
 
 def _time_a_round(trainer: Trainer) -> float:
-    """From a few steps at every site. The first call also pays for cropping and warming up."""
+    """From a few steps at some sites. The first call also pays for cropping and warming up."""
     federation, settings = trainer.course.job.federation, trainer.settings
     state = {"weights": trainer.trainee.first_weights()}
     samples = trainer.course.samples * settings.server.fraction
     images = samples * unless_auto(settings.network.local_epochs, 1.0)
+    stride = len(federation.names) // _SITES_TIMED if federation.inspected else 0
+    sites = range(0, len(federation.names), stride) if stride > 1 else None
     seconds = per_image = 0.0
     for steps in (1, 1, 16):
         if steps * seconds > 10:
             break
         started = time.monotonic()
-        total = federation.total(trainer.request(state, 0.0, most_steps=steps))
+        total = federation.total(trainer.request(state, 0.0, most_steps=steps), sites)
         seconds = time.monotonic() - started
         per_image = seconds / max(int(total["images"]), 1)
     return float(per_image * images)

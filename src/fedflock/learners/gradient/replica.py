@@ -43,7 +43,7 @@ class Replica:
 
     def load(self, arrays: Arrays) -> None:
         """Take `weights`, and `statistics` if given."""
-        self.weights.copy_(torch.tensor(arrays["weights"]))
+        self.weights.copy_(torch.from_numpy(np.require(arrays["weights"], requirements="W")))
         if "statistics" in arrays:
             means, squares = torch.tensor(arrays["statistics"])
             variances = (squares - means**2).clamp_(min=0)
@@ -76,7 +76,8 @@ class Replica:
 def warm_replica(shape: Blueprint, device: str, threads: int) -> Replica:
     """This thread's own copy, kept from one request to the next."""
     _keep_freed_memory()
-    torch.set_num_threads(threads)
+    if torch.get_num_threads() != threads:  # Setting it also drops the cached convolution plans.
+        torch.set_num_threads(threads)
     if getattr(_PER_THREAD, "key", None) != (shape, device):
         _PER_THREAD.key = _PER_THREAD.replica = None  # Free the old one first.
         _PER_THREAD.replica = Replica(shape.build(), device)
