@@ -41,7 +41,8 @@ PLAIN_FEDAVG = {
 }
 FIRST_TRIAL = {"weight_decay": 0.05, "augment": 1.0, "label_smoothing": 0.1}
 RANGES = {"weight_decay": (1e-3, 0.2), "augment": (0.3, 1.5)}
-FER_BUDGETS = (30, 60, 120, 240, 480)
+LADDER = (10, 5, 3, 2, 1)
+"""On FER+ fedflock gets these fractions of the peer's budget in turn, until it draws level."""
 
 
 def same_arithmetic(data: Path, task: Task) -> None:
@@ -84,7 +85,7 @@ def poses(options: argparse.Namespace) -> None:
         bfloat16=has_bfloat16(),
         space=RANGES
         | {"learning_rate": (2e-4, 5e-3), "batch_size": [16, 32], "frozen_stages": [0, 2, 4]},
-        budget=options.budget or 420,
+        budget=options.budget or 360,
     )
     defaults = {"folds": 1, "alone": 0}
     same_backbone = defaults | {"head.backbones": BACKBONE}
@@ -112,7 +113,7 @@ def fer(options: argparse.Namespace) -> None:
         search_share=1 / 3,
     )
     describe(theirs := run_peer(options.fer, {}, task))
-    for budget in FER_BUDGETS:
+    for budget in (round(task.budget / parts) for parts in LADDER):
         if race(f"--budget {budget}", theirs, options.fer, {"budget": budget}):
             break
 
