@@ -137,6 +137,28 @@ def test_each_site_may_number_its_own_classes(tmp_path):
     assert read(tmp_path / "south").labels == ["dog"]
 
 
+def test_sites_may_differ_in_format(tmp_path):
+    files = {"north/1.xml": voc([CAT]), "south/1.txt": DOG_LINE, "south/classes.txt": NAMES}
+    catalogue = read(put(tmp_path, files | dict.fromkeys(["north/1.png", "south/1.png"])))
+    assert (list(boxes_of(catalogue).values()), catalogue.skipped) == ([[CAT], [DOG]], [])
+
+
+def test_only_what_the_yaml_file_names_is_read(tmp_path):
+    for folder in ("train", "val", "test", "runs/predict"):
+        put(tmp_path, {f"{folder}/images/1.png": None, f"{folder}/labels/1.txt": CAT_LINE})
+    put(tmp_path, {"data.yaml": "train: ../train/images\nval: val\nnames: [cat]"})
+    catalogue = read(tmp_path)
+    assert [sample.part for sample in catalogue.samples] == ["test", "train", "val"]
+    assert list(dict(catalogue.skipped)) == ["runs/predict/images/1.png"]
+    with pytest.raises(FedflockError, match="holds only the images"):
+        read(tmp_path / "train/images")
+
+
+def test_images_that_share_a_label_file_are_left_out(tmp_path):
+    files = dict.fromkeys(["a.png", "b.png", "b.jpg"]) | dict.fromkeys(["a.txt", "b.txt"], CAT_LINE)
+    assert list(boxes_of(read(put(tmp_path, files)))) == ["a.png"]
+
+
 def test_faults_are_counted_and_named(tmp_path):
     lines = CAT_LINE * 3 + "0 0.5 0.5 0 0.2\n0 1.5 0.5 0.2 0.2\n1 1 0.5 0.5 0.5\n"
     files = {"labels/a.txt": lines, "labels/c.txt": "0 0.5 0.5", "labels/lost.txt": CAT_LINE}
@@ -158,6 +180,8 @@ def test_faults_are_counted_and_named(tmp_path):
     ("files", "message"),
     [
         ({"a.txt": "0 12 6 16 8\n" * 5}, "check their units"),
+        ({"a.txt": "0 .6 .6 .9 .9\n" * 30}, "check their units"),
+        ({"a.json": '{"shapes": []}'}, "a.json is in no format that is read"),
         ({"a.txt": "2 .5 .5 .1 .1", "classes.txt": NAMES}, "class 2, which classes.txt does not"),
         ({"a.txt": CAT_LINE, "classes.txt": NAMES, "obj.names": "dog\ncat"}, "differently"),
         ({"a.txt": CAT_LINE, "data.yaml": "names: [cat"}, "not valid YAML"),

@@ -4,7 +4,7 @@ from PIL import Image
 from scene_files import SIZE, put
 
 from fedflock.data import read
-from fedflock.data.masks import read_mask
+from fedflock.data.masks import read_mask, sample_mask
 from fedflock.data.scene_options import SceneOptions
 from fedflock.errors import FedflockError
 
@@ -71,7 +71,9 @@ def test_modes_give_the_same_values(tmp_path, mode):
     ("files", "message"),
     [
         ({"masks/a.png": np.dstack([bands(0, 128), bands(0), bands(0)])}, "a colour mask"),
-        ({"masks/a.jpg": bands(0, 255)}, "save masks as PNG"),
+        ({"masks/a.jpg": bands(0, 3)}, "save masks as PNG"),
+        ({"masks/a.png": bands(0, 85, 170, 255)}, "a class or void"),
+        ({"masks/a.png": np.dstack([bands(0, 9)] * 3), "labelmap.txt": "a:0,0,0::"}, "#090909"),
         ({"masks/a.png": bands(0, 1).astype(np.uint16) * 999}, "0 to 255"),
         ({"masks/a.png": bands(0, 1, size=(30, 30))}, "is 30x30, and its image 40x20"),
         ({"masks/a.png": bands(0, 1, 2), "classes.txt": "cat\ndog"}, "data.void=2"),
@@ -80,6 +82,16 @@ def test_modes_give_the_same_values(tmp_path, mode):
 def test_refusals_name_the_cause(tmp_path, files, message):
     with pytest.raises(FedflockError, match=message):
         read(put(tmp_path, {"images/a.png": None} | files))
+
+
+def test_black_and_white_jpegs_and_named_colours(tmp_path):
+    put(tmp_path, {"a.jpg": bands(0, 255, 0), "images/a.png": None})
+    assert np.array_equal(read_mask(str(tmp_path / "a.jpg")), bands(0, 255, 0))
+    (tmp_path / "a.jpg").unlink()
+    colours = np.array([(200, 0, 9), (0, 0, 0), (7, 7, 7)], np.uint8)
+    names = "# label:color_rgb:parts:actions\ncar:200,0,9::\nsky:0,0,0::\nroad:7,7,7::"
+    put(tmp_path, {"masks/a.png": colours[bands(2, 0, 1)], "labelmap.txt": names})
+    assert np.array_equal(sample_mask(read(tmp_path).samples[0]), bands(2, 0, 1))
 
 
 def test_a_few_faults_are_named_and_smaller_masks_are_kept(tmp_path):

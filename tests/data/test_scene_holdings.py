@@ -34,6 +34,8 @@ def test_masks(tmp_path):
     overview = holdings.overview
     assert (overview.labels, overview.mask_values) == (list(MASK_CLASSES), (0, 1, 2, 3))
     assert np.array_equal(holdings.store.mask(2), Image.open(tmp_path / "masks/0002.png"))
+    narrow = holdings.store.masks(Frame(width=32, height=64))[2]
+    assert np.array_equal(narrow, holdings.store.mask(2)[:, 1::3])
 
 
 def test_the_fingerprint_covers_annotations(tmp_path):
@@ -63,6 +65,13 @@ def test_inspect_counts_boxes_and_draws_them(tmp_path):
     assert (sum(found.boxes.values()), found.empty) == (lines, 1)
     assert str(found).endswith(str(tmp_path / "look.png"))
     assert (np.array(Image.open(found.drawing)) == label_colour(0)).all(axis=2).any()
+
+
+@pytest.mark.parametrize(("name", "message"), [("0000", "exists"), ("look", "one of the images")])
+def test_the_drawing_never_harms_the_data(tmp_path, name, message):
+    data = write_objects(tmp_path, images=2, sites=0)
+    with pytest.raises(fedflock.FedflockError, match=message):
+        fedflock.inspect(data, draw=data / f"images/{name}.png", quiet=True)
 
 
 def test_inspect_draws_into_the_private_cache_by_default(tmp_path):

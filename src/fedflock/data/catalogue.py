@@ -42,6 +42,8 @@ class Sample:
     """Of a scene. Its `label` then only stratifies splits, and may be empty."""
     mask: str | None = None
     """The path of a scene's index mask."""
+    mask_colours: tuple[int, ...] = ()
+    """The colour of each value, where the masks are saved in colour."""
     mask_turn: int = 1
     """The EXIF orientation that lays the mask on the upright image."""
     shown: tuple[int, ...] = ()

@@ -23,7 +23,9 @@ from fedflock.data.names import fold, is_common_label
 from fedflock.data.published import CK_PLUS, folders_of_distinct_sets, read_published, recognise
 from fedflock.data.recordings import find_recordings
 from fedflock.data.scene_options import SceneOptions
+from fedflock.data.scenes.hints import refuse_missed_annotations
 from fedflock.data.scenes.reader import read_scenes, read_scenes_from
+from fedflock.data.scenes.tree import names_a_kind, part_on
 from fedflock.data.stages import open_stages, read_moments, read_stages
 from fedflock.data.tables import TABLE_EXTENSIONS, MissingColumns, Table
 from fedflock.data.template import gives_labels, read_template
@@ -171,8 +173,11 @@ def _read_folder(listing: Listing, layout: str | None) -> Catalogue:
     except NoLabels:
         if rejections:  # The labels were probably meant to come from that file.
             raise rejections[0] from None
+        refuse_missed_annotations(listing)
         raise
     labels = {sample.label for sample in catalogue.samples}
+    if not rejections and all(names_a_kind(label) or part_on((label,)) for label in labels):
+        refuse_missed_annotations(listing)
     if rejections and len(labels) == 1 and not is_common_label(*labels):
         raise rejections[0]  # The lone "label" is just the folder that the file's images are in.
     notes = [f"Not used as a manifest: {rejection}" for rejection in rejections]

@@ -10,6 +10,7 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple, TypeVar
 
+import cv2
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
@@ -108,6 +109,10 @@ class ImageStore:
     def view(self, preprocessing: Preprocessing | Frame) -> View:
         return self.keep(("view", preprocessing), lambda: self._make_view(preprocessing))
 
+    def masks(self, frame: Frame) -> Pixels:
+        """All masks at the frame's size, for training, which cannot decode a photo's every step."""
+        return self.keep(("masks", frame), lambda: self._make_masks(frame))
+
     def features(self, preprocessing: Preprocessing, source: Pass) -> Floats:
         """A row for each sample, in half precision whether computed or cached."""
         if not self._memory:
@@ -192,6 +197,18 @@ class ImageStore:
 
         self._fill(f"Cropping ({preprocessing.crop})", prepare, view.pixels)
         return view
+
+    def _make_masks(self, frame: Frame) -> Pixels:
+        masks = self.allocate((len(self.samples), frame.height, frame.width), np.uint8)
+
+        def fit(rows: Integers) -> Integers:
+            for row in rows.tolist():
+                size, method = (frame.width, frame.height), cv2.INTER_NEAREST_EXACT
+                masks[row] = cv2.resize(self.mask(row), size, interpolation=method)
+            return rows
+
+        self._fill("Reading masks", fit, masks)
+        return masks
 
     def _fill(
         self, description: str, work: Callable[[Integers], Integers], *arrays: NDArray[Any]

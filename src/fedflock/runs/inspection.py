@@ -37,6 +37,7 @@ class Inspection:
     """Samples whose values repeat an earlier sample's."""
     skipped: list[Skipped]
     notes: list[str]
+    is_of_scenes: bool = False
     boxes: dict[str, int] = field(default_factory=dict)
     """For each class. `labels` then counts the images that show it."""
     empty: int = 0
@@ -60,7 +61,8 @@ class Inspection:
             if listed:
                 lines.append(f"{title} ({len(counts):,}): {', '.join(listed)}")
         if not self.people:
-            lines.append("No subject ids, so the same person may be in training and in test.")
+            same = "person or scene" if self.is_of_scenes else "person"
+            lines.append(f"No subject ids, so the same {same} may be in training and in test.")
         if self.duplicates:
             lines.append(
                 f"Copies of other {self.noun}s: {self.duplicates:,}. Copies never straddle a split."
@@ -95,7 +97,7 @@ def inspect(
         require_picture_name(Path(draw))
     holdings = Holdings(Path(data), settings, Progress(quiet=quiet), memory=0)
     inspection, store = inspection_of(holdings), holdings.store
-    if isinstance(store, ImageStore) and store.catalogue.task in SCENE_TASKS:
+    if isinstance(store, ImageStore) and inspection.is_of_scenes:
         path = cache_folder() / "inspect.png" if draw is None else Path(draw)
         draw_samples(store, holdings.overview.labels, path)
         return replace(inspection, drawing=path)
@@ -119,6 +121,7 @@ def inspection_of(holdings: Holdings) -> Inspection:
         duplicates=len(store.digests) - len(frozenset(store.digests)),
         skipped=store.skipped,
         notes=store.catalogue.notes,
+        is_of_scenes=store.catalogue.task in SCENE_TASKS,
         boxes=_count(box.label for sample in store.samples for box in sample.boxes),
         empty=sum(not sample.label for sample in store.samples),
     )

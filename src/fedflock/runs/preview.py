@@ -2,6 +2,7 @@
 
 import io
 import math
+import os
 from pathlib import Path
 
 from PIL import Image
@@ -23,9 +24,14 @@ _FORMATS = {".png": "PNG", ".jpg": "JPEG", ".jpeg": "JPEG"}
 def require_picture_name(path: Path) -> None:
     if path.suffix.lower() not in _FORMATS or path.is_dir():
         raise FedflockError(f"{path} is no name for a picture: give one ending in .png or .jpg.")
+    if path.exists():
+        raise FedflockError(f"{path} exists already: remove it, or give another name.")
 
 
 def draw_samples(store: ImageStore, labels: list[str], path: Path) -> None:
+    folders = {sample.path.rpartition(os.sep)[0] for sample in store.samples}
+    if path.resolve().parent in {Path(folder).resolve() for folder in folders}:
+        raise FedflockError(f"{path} would be read as one of the images: give another folder.")
     tiles = [draw_annotations(thumbnail(store, row), store, row, labels) for row in _choose(store)]
     height, columns = max(len(tile) for tile in tiles), min(len(tiles), _COLUMNS)
     sheet = Image.new("RGB", (columns * _TILE, math.ceil(len(tiles) / columns) * height))

@@ -24,6 +24,8 @@ from fedflock.errors import FedflockError
 
 _ROUNDING = 0.02
 """The share of a side by which a box may overstep it without remark."""
+_MOST_CLIPPED = 0.75
+_FEW = 20
 _MOST_NAMED = 3
 
 
@@ -142,11 +144,12 @@ def _settle(catalogue: Catalogue, sheets: list[Sheet], canvases: list[_Canvas]) 
             boxes.append(Annotation(fold(label), *inside, ignored))
         samples.append(replace(sheet.sample, boxes=tuple(boxes)))
     kept = sum(len(sample.boxes) for sample in samples)
-    if len(refused) > max(kept, _MOST_NAMED):
+    if len(refused) > max(kept, _MOST_NAMED) or len(clipped) > max(_MOST_CLIPPED * kept, _FEW):
         raise FedflockError(
-            f"{catalogue.root}, read as {catalogue.reading}, has more unusable boxes than usable "
-            f"ones ({': '.join(refused[0])}): check their units; YOLO takes centre and size as "
-            "fractions, COCO x, y, width and height in pixels, and VOC corners in pixels."
+            f"Most boxes in {catalogue.root}, read as {catalogue.reading}, are empty or leave "
+            f"their image, as at {[*clipped, *dict(refused)][0]}: check their units; YOLO takes "
+            "centre and size as fractions, COCO x, y, width and height in pixels, and VOC corners "
+            "in pixels."
         )
     notes = [f"Unusable boxes left out: {len(refused):,}."] if refused else []
     if clipped:

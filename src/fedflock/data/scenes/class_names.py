@@ -10,15 +10,21 @@ from fedflock.data.names import fold
 from fedflock.data.scenes.tree import Route, Tree, read_whole_text
 from fedflock.errors import FedflockError
 
-_NAMES_FILE = re.compile(r"(?i).*\.(names|labels)|(.*classes|class_?names|labels|label_?map)\.txt")
+_NAMES_FILE = re.compile(
+    r"(?i).*\.(names|labels)|_classes\.csv|(.*classes|class_?names|labels|label_?map)\.txt"
+)
 _NUMBERED = re.compile(r"(\d{1,6})\s*[\s:,;=]\s*(\S.*)")
-_COLOUR_AND_MORE = re.compile(r":\d+,\d+,\d+:.*")
+_COLOUR_AND_MORE = re.compile(r"(?m):(\d{1,3}),(\d{1,3}),(\d{1,3}):.*")
+# LabelMe lists `__ignore__` first, as class -1.
+_NOT_A_CLASS = re.compile(r"|#.*|__ignore__|pixel value,.*")
 
 
 class Names(NamedTuple):
     file: File
     by_number: dict[int, str]
     has_keypoints: bool = False
+    colours: tuple[int, ...] = ()
+    """Of CVAT's masks, as 0xRRGGBB."""
 
 
 class ClassNames:
@@ -44,7 +50,7 @@ class ClassNames:
                     f"{found[0].file.path} and {other.file.path} name the classes differently: "
                     "remove the one that is wrong."
                 )
-        return max(found, key=lambda names: names.has_keypoints, default=None)
+        return max(found, key=lambda names: (names.has_keypoints, names.colours), default=None)
 
 
 def is_names_file(file: File) -> bool:
@@ -68,7 +74,11 @@ def read_yaml(file: File) -> dict[str, Any]:
 
 def _read_names(file: File) -> Names | None:
     if is_names_file(file):
-        return Names(file, _from_lines(read_whole_text(file)))
+        text = read_whole_text(file)
+        colours = (
+            int(r) << 16 | int(g) << 8 | int(b) for r, g, b in _COLOUR_AND_MORE.findall(text)
+        )
+        return Names(file, _from_lines(text), colours=tuple(colours)[:256])
     description = read_yaml(file)
     names = description.get("names")
     if not names or isinstance(names, str):  # Text is the name of another file.
@@ -82,8 +92,7 @@ def _read_names(file: File) -> Names | None:
 def _from_lines(text: str) -> dict[int, str]:
     """A name to a line, counted from 0 unless every line starts with its own number."""
     lines = [fold(_COLOUR_AND_MORE.sub("", line)) for line in text.splitlines()]
-    # LabelMe lists `__ignore__` first, as class -1.
-    lines = [line for line in lines if line and line != "__ignore__" and line[0] != "#"]
+    lines = [line for line in lines if not _NOT_A_CLASS.fullmatch(line)]
     matches = filter(None, map(_NUMBERED.fullmatch, lines))
     numbered = {int(match[1]): match[2] for match in matches}
     is_numbered = len(numbered) == len(lines) and min(numbered, default=0) <= 1

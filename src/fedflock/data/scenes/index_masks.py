@@ -4,6 +4,7 @@ import hashlib
 import re
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -15,13 +16,15 @@ from fedflock.data.listing import File
 from fedflock.data.masks import read_mask
 from fedflock.data.orientation import Header, Size, same_shape, turns_needed
 from fedflock.data.scene_options import SceneOptions
-from fedflock.data.scenes.class_names import ClassNames
+from fedflock.data.scenes.class_names import ClassNames, Names
 from fedflock.data.scenes.tree import Tree, glance, names_a_kind
 from fedflock.data.strays import are_few
 from fedflock.errors import FedflockError
 from fedflock.threads import on_all_cores
 
 _WHITE = 255
+_GREYS = frozenset(range(64, _WHITE))
+"""More likely chosen to be seen than reached by counting classes."""
 _VOID_NAMES = re.compile(r"_*(void|ignored?|unlabell?ed)_*")
 _LEAST_FLAT = 0.8
 """The share of a mask's pixels that equal their neighbour is above this, and a photo's below."""
@@ -55,16 +58,21 @@ def holds_masks(tree: Tree) -> bool:
 def read_masks(tree: Tree, options: SceneOptions) -> Catalogue:
     masks, skipped = tree.pair(_masks(tree))
     skipped += (Skipped(i.relative, "no mask of that name") for i in tree.images if i not in masks)
-    examined = list(on_all_cores(_examine, sorted(masks.items())))
+    names = list(
+        filter(None, map(ClassNames(tree).near, sorted({m.folders for m in masks.values()})))
+    )
+    colours = names[0].colours if names else ()
+    examined = list(on_all_cores(partial(_examine, colours), sorted(masks.items())))
     scenes = [each for each in examined if isinstance(each, _Scene)]
     faults = [each for each in examined if isinstance(each, Skipped)]
     is_camvid = bool(scenes) and all(
         _CAMVID_DRIVE.fullmatch(scene.image.name) and scene.values[-1] < len(_CAMVID_CLASSES)
         for scene in scenes
     )
-    labels, void, notes = _meanings(tree, scenes, options, is_camvid=is_camvid)
+    labels, void, notes = _meanings(_merged(names), scenes, options, is_camvid=is_camvid)
 
     samples: list[Sample] = []
+    misnamed: list[Skipped] = []
     turns = turns_needed([scene.header for scene in scenes], [scene.mask_size for scene in scenes])
     for (image, header, mask, size, values, digest), turn in zip(scenes, turns, strict=True):
         if not same_shape(size, expected := header.size_before(turn)):
@@ -75,12 +83,14 @@ def read_masks(tree: Tree, options: SceneOptions) -> Catalogue:
                 f"has the value {min(unnamed)}, which no class is named for; name the classes "
                 f"from 0 up, background included, or set data.void={min(unnamed)}"
             )
-            faults.append(Skipped(mask.relative, reason))
+            misnamed.append(Skipped(mask.relative, reason))
         else:
             site = image.name.partition("_")[0].lower() if is_camvid else None
             sample = Sample(image.path, "", site=site, mask=mask.path, mask_turn=turn)
-            samples.append(replace(sample, shown=values, mask_digest=digest))
-    if faults and not are_few(len(faults), len(samples)):
+            samples.append(replace(sample, mask_colours=colours, shown=values, mask_digest=digest))
+    # Names that miss a value are probably all off by one, so few such masks are tolerated.
+    faults = misnamed + faults
+    if len(faults) > len(samples) or (misnamed and not are_few(len(misnamed), len(samples))):
         raise FedflockError(
             f"{len(faults):,} of the {len(examined):,} masks in {tree.root} cannot be used "
             f"({': '.join(faults[0])})."
@@ -102,12 +112,12 @@ def _is_flat(file: File) -> bool:
     return False
 
 
-def _examine(pair: tuple[File, File]) -> _Scene | Skipped:
+def _examine(colours: tuple[int, ...], pair: tuple[File, File]) -> _Scene | Skipped:
     image, mask = pair
     header = None
     try:
         header = read_header(image.path)
-        pixels = read_mask(mask.path)
+        pixels = read_mask(mask.path, colours)
     except UnreadableImage as error:
         return Skipped((mask if header else image).relative, str(error))
     values = tuple(np.flatnonzero(Image.fromarray(pixels).histogram()).tolist())
@@ -116,11 +126,10 @@ def _examine(pair: tuple[File, File]) -> _Scene | Skipped:
 
 
 def _meanings(
-    tree: Tree, scenes: list[_Scene], options: SceneOptions, *, is_camvid: bool
+    names: dict[int, str], scenes: list[_Scene], options: SceneOptions, *, is_camvid: bool
 ) -> tuple[dict[int, str], set[int], list[str]]:
     """Each value's label, the values that are void, and what the user should know of that."""
     found = {value for scene in scenes for value in scene.values}
-    names = _given_names(tree, scenes)
     notes = []
     if is_camvid:
         names = dict(enumerate(_CAMVID_CLASSES)) | names
@@ -128,6 +137,12 @@ def _meanings(
         *first, last = list(names.values()) or ["foreground"]
         names = {0: first[0] if first else "background", _WHITE: last}
         notes.append(f"The masks are black and white, so 255 is {last}, not void.")
+    if not names and options.void == "auto" and _WHITE in found and (greys := found & _GREYS):
+        raise FedflockError(
+            f"The masks hold values such as {max(greys)} and 255, so 255 may be a class or void: "
+            "choose with --set data.void=none or --set data.void=255. If the greys are only "
+            "smoothed edges, save the masks in pure black and white."
+        )
     void = {value for value, name in names.items() if _VOID_NAMES.fullmatch(name)}
     if isinstance(options.void, int):
         void.add(options.void)
@@ -145,11 +160,10 @@ def _meanings(
     )
 
 
-def _given_names(tree: Tree, scenes: list[_Scene]) -> dict[int, str]:
+def _merged(files: list[Names]) -> dict[int, str]:
     """One value means one thing in a data set, as the model's own masks will."""
-    near = ClassNames(tree).near
     merged: dict[int, str] = {}
-    for names in filter(None, map(near, sorted({scene.mask.folders for scene in scenes}))):
+    for names in files:
         for value, name in names.by_number.items():
             if merged.setdefault(value, name) != name:
                 raise FedflockError(

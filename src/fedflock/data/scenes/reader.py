@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from fedflock.data.catalogue import Annotation, Catalogue, labels_in
+from fedflock.data.catalogue import Annotation, Catalogue, Sample, labels_in
 from fedflock.data.listing import Listing, extension, list_folder
 from fedflock.data.manifest import open_manifest
 from fedflock.data.names import fold, is_common_label
@@ -52,7 +52,7 @@ def read_scenes(listing: Listing, layout: str | None, options: SceneOptions) -> 
     elif found := [name for name, each in _FORMATS.items() if each.is_in(tree)]:
         if "masks" in found[1:]:
             raise _two_readings(tree, "boxes or as masks", found[0], "masks")
-        catalogue = _agreed(tree, {name: _FORMATS[name].read(tree, options) for name in found})
+        catalogue = _joined(tree, {name: _FORMATS[name].read(tree, options) for name in found})
         if layout is None:
             _refuse_labelled_images(tree, catalogue, found[0])
     else:
@@ -85,24 +85,29 @@ def _two_readings(tree: Tree, readings: str, first: str, second: str) -> Fedfloc
     )
 
 
-def _agreed(tree: Tree, found: dict[str, Catalogue]) -> Catalogue:
-    (name, first), *others = found.items()
-    for other_name, other in others:
-        if image := _first_difference(first, other):
-            readings = f"{first.reading} or as {other.reading}, which differ on {image}"
-            raise _two_readings(tree, readings, name, other_name)
-    notes = [f"The {other.reading} agree with these." for _, other in others]
-    return replace(first, notes=[*first.notes, *notes])
-
-
-def _first_difference(first: Catalogue, second: Catalogue) -> str | None:
-    ours, theirs = ({s.path: s.boxes for s in each.samples} for each in (first, second))
-    for path in sorted(ours.keys() | theirs.keys()):
-        own, other = ours.get(path, ()), theirs.get(path, ())
-        # YOLO cannot mark a box as ignored, so converters keep such boxes or drop them.
-        if not (_are_among(own, other) and _are_among(other, own)):
-            return Path(path).name
-    return None
+def _joined(tree: Tree, found: dict[str, Catalogue]) -> Catalogue:
+    """Sites may each have a format of their own. An image that has several must not differ."""
+    if len(found) == 1:
+        return next(iter(found.values()))
+    names = {image.path: image.relative for image in tree.images}
+    chosen: dict[str, tuple[str, Sample]] = {}
+    for name, catalogue in found.items():
+        for sample in catalogue.samples:
+            first, kept = chosen.setdefault(names[sample.path], (name, sample))
+            # YOLO cannot mark a box as ignored, so converters keep such boxes or drop them.
+            if not (_are_among(kept.boxes, sample.boxes) and _are_among(sample.boxes, kept.boxes)):
+                readings = f"{found[first].reading} or as {catalogue.reading}"
+                readings += f", which differ on {names[sample.path]}"
+                raise _two_readings(tree, readings, first, name)
+    skipped = {each.name: each for catalogue in found.values() for each in catalogue.skipped}
+    return Catalogue(
+        tree.root,
+        " and ".join(catalogue.reading for catalogue in found.values()),
+        [chosen[name][1] for name in sorted(chosen)],
+        [each for name, each in skipped.items() if name not in chosen],
+        [note for catalogue in found.values() for note in catalogue.notes],
+        task="objects",
+    )
 
 
 def _are_among(boxes: tuple[Annotation, ...], others: tuple[Annotation, ...]) -> bool:

@@ -116,6 +116,10 @@ def names_a_kind(folder: str) -> bool:
     return bool(kinds) and all(map(_CONTAINER.fullmatch, kinds))
 
 
+def names_annotations(folder: str) -> bool:
+    return names_a_kind(folder) and any(map(_MASK_WORD.fullmatch, _words(folder)))
+
+
 def glance(items: Sequence[T]) -> Sequence[T]:
     """A few of them, evenly spread, to recognise a format by."""
     return items[:: len(items) // _GLANCED_AT + 1]
@@ -172,5 +176,4 @@ def _words(folder: str) -> list[str]:
 @lru_cache(maxsize=2**14)
 def _holds_masks(folders: Route) -> bool:
     """The innermost folder that names a kind of file decides."""
-    kind = next(filter(names_a_kind, reversed(folders)), "")
-    return any(map(_MASK_WORD.fullmatch, _words(kind)))
+    return names_annotations(next(filter(names_a_kind, reversed(folders)), ""))

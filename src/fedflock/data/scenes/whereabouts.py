@@ -5,11 +5,12 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from fedflock.data.catalogue import Catalogue, Part, Sample, Skipped
-from fedflock.data.listing import File, Listing, is_image_name
+from fedflock.data.listing import File, Listing, extension, is_image_name
 from fedflock.data.manifest import ALIASES, name_in, part_in
 from fedflock.data.names import fold, part_named
 from fedflock.data.scenes.class_names import read_yaml
@@ -31,13 +32,16 @@ _LISTS_BY_PRECEDENCE: dict[str, Part] = {
 def locate(catalogue: Catalogue, tree: Tree, layout: str | None) -> Catalogue:
     """A template says all there is to say. Otherwise a manifest counts most, and folders least."""
     files = {image.path: image for image in tree.images}
-    images = [files[sample.path] for sample in catalogue.samples]
     skipped, notes = list(catalogue.skipped), list(catalogue.notes)
-    parts = _listed_parts(tree, catalogue.task, skipped)
-    samples = [
-        replace(sample, part=sample.part or parts.get(image) or part_on(image.folders))
-        for sample, image in zip(catalogue.samples, images, strict=True)
-    ]
+    parts, excluded = _listed_parts(tree, catalogue.task, skipped)
+    samples, images = [], []
+    for sample in catalogue.samples:
+        if (image := files[sample.path]) in excluded:
+            skipped.append(Skipped(image.relative, "in none of the parts that the YAML file names"))
+        else:
+            part = sample.part or parts.get(image) or part_on(image.folders)
+            samples.append(replace(sample, part=part))
+            images.append(image)
     if layout is not None and samples:
         matched = read_template(Listing(tree.root, images), layout, labelled=False)
         given = {sample.path: sample for sample in matched.samples}
@@ -116,25 +120,37 @@ def _owners_from_folders(samples: list[Sample], images: list[File]) -> list[Samp
     return placed
 
 
-def _listed_parts(tree: Tree, task: str, skipped: list[Skipped]) -> dict[File, Part]:
+class _Parts(NamedTuple):
+    given: dict[File, Part]
+    excluded: set[File]
+    """Images beside a YAML file that names others for their part, such as a model's own output."""
+
+
+def _listed_parts(tree: Tree, task: str, skipped: list[Skipped]) -> _Parts:
     """From `train.txt` and the like, and from the folders or lists that a YAML file names."""
-    lists: defaultdict[str, set[File]] = defaultdict(set)
+    listed = cache(lambda file: list(_read_list(file, tree, skipped)))
+    members: defaultdict[str, set[File]] = defaultdict(set)
     for file in _part_lists(tree, task):
-        lists[_list_name(file)].add(file)
-    members: defaultdict[str, list[File]] = defaultdict(list)
-    for name, entry, home in _yaml_entries(tree):
-        lists[name].update(
-            f for f in tree.files("txt") if _is_at((*f.folders, f.name), entry, home)
-        )
-        folders = {image.folders for image in tree.images if not part_on(image.folders)}
-        folders = {each for each in folders if _is_at(each, entry, home)}
-        members[name] += (image for image in tree.images if image.folders in folders)
-    parts: dict[File, Part] = {}
-    for name, part in _LISTS_BY_PRECEDENCE.items():
-        for file in sorted(lists[name]):
-            members[name] += _read_list(file, tree, skipped)
-        parts |= dict.fromkeys(members[name], part)
-    return parts
+        members[_list_name(file)].update(listed(file))
+    excluded: set[File] = set()
+    for file in tree.files("yaml", "yml"):
+        home, depth = file.folders, len(file.folders)
+        below = [image for image in tree.images if image.folders[:depth] == home]
+        folders = {image.folders for image in below}
+        named: defaultdict[Part, set[File]] = defaultdict(set)
+        for part, entry in _yaml_entries(file):
+            reached = {each for each in folders if _is_at(each, entry, home)}
+            inside = [image for image in below if image.folders in reached]
+            named[part].update(inside)
+            members[part].update(image for image in inside if not part_on(image.folders))
+            for text in tree.files("txt") if extension(entry[-1]) == "txt" else ():
+                if _is_at((*text.folders, text.name), entry, home):
+                    named[part].update(listed(text))
+                    members[part].update(listed(text))
+        rest = set(below).difference(*named.values(), *members.values())
+        excluded.update(image for image in rest if named[part_on(image.folders) or "train"])
+    given = {image: part for name, part in _LISTS_BY_PRECEDENCE.items() for image in members[name]}
+    return _Parts(given, excluded)
 
 
 def _list_name(file: File) -> str:
@@ -150,19 +166,18 @@ def _part_lists(tree: Tree, task: str) -> list[File]:
     return [file for file in files if own in map(fold, file.folders[-1:])] or files
 
 
-def _yaml_entries(tree: Tree) -> Iterator[tuple[str, Route, Route]]:
-    for file in tree.files("yaml", "yml"):
-        for key, entries in read_yaml(file).items():
-            for entry in entries if isinstance(entries, list) else [entries]:
-                if (part := part_named(key)) and isinstance(entry, str):
-                    steps = tuple(step for step in re.split(r"[/\\]", entry) if step.strip("."))
-                    yield part, steps, file.folders
+def _yaml_entries(file: File) -> Iterator[tuple[Part, Route]]:
+    for key, entries in read_yaml(file).items():
+        for entry in entries if isinstance(entries, list) else [entries]:
+            steps = re.split(r"[/\\]", entry) if isinstance(entry, str) else []
+            if (part := part_named(key)) and (steps := [s for s in steps if s.strip(".")]):
+                yield part, tuple(steps)
 
 
 def _is_at(steps: Route, entry: Route, home: Route) -> bool:
     """Whether a YAML file's entry, which may start on another machine, leads to `steps`."""
     inside, entry = tuple(map(fold, steps[len(home) :])), tuple(map(fold, entry))
-    if steps[: len(home)] != home or not inside or not entry:
+    if steps[: len(home)] != home or not inside:
         return False
     return inside[: len(entry)] == entry or entry[-len(inside) :] == inside
 

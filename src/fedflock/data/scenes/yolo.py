@@ -10,7 +10,7 @@ from fedflock.data.orientation import Corners
 from fedflock.data.scene_options import SceneOptions
 from fedflock.data.scenes.boxes import Drawn, Sheet, from_fractions, number, some_of
 from fedflock.data.scenes.class_names import ClassNames, Names, is_names_file
-from fedflock.data.scenes.tree import BadFile, Tree, glance, read_content, read_text
+from fedflock.data.scenes.tree import BadFile, Tree, glance, read_content, read_text, stem
 from fedflock.errors import FedflockError
 
 _STARTS_WITH_A_BOX = re.compile(rb"(?m)^\W*\d[\d.e+]*([ \t,;]+[-+.\d][-+.,\deE]*){4}")
@@ -34,6 +34,7 @@ def read_yolo(tree: Tree, _: SceneOptions) -> Catalogue:
     names = ClassNames(tree)
     labels, orphans = tree.pair(file for file in tree.files("txt") if not is_names_file(file))
     skipped = [each for each in orphans if not _NOT_LABELS.fullmatch(each.name.rpartition("/")[2])]
+    unclaimed = {stem(name.rpartition("/")[2]) for name, _ in skipped}
     annotated_folders = {image.folders for image in labels}
     sheets: list[Sheet] = []
     bare: list[str] = []
@@ -44,6 +45,8 @@ def read_yolo(tree: Tree, _: SceneOptions) -> Catalogue:
                 sheets.append(Sheet(image, Sample(image.path, ""), boxes))
             except BadFile as error:  # Without it, the image's objects would pass for background.
                 skipped.append(Skipped(file.relative, f"{error}; its image is left out"))
+        elif stem(image.name) in unclaimed and not tree.find(stem(image.name), image.folders):
+            skipped.append(Skipped(image.relative, "shares its label file with another image"))
         elif image.folders in annotated_folders:
             sheets.append(Sheet(image, Sample(image.path, ""), []))
             bare.append(image.relative)
@@ -53,7 +56,7 @@ def read_yolo(tree: Tree, _: SceneOptions) -> Catalogue:
     if bare:
         notes.append(
             f"Images with no label file count as showing no object: {len(bare):,} "
-            f"({some_of(bare)})."
+            f"({some_of(bare)}). Remove any that were never annotated."
         )
     return from_fractions(tree, "YOLO boxes", sheets, skipped, notes)
 
@@ -71,8 +74,8 @@ def _read_boxes(file: File, names: Names | None) -> list[Drawn]:
             raise BadFile(f"line {line_number} is not a class number with a box or a polygon")
         if names and index not in names.by_number:
             raise FedflockError(
-                f"{where} has class {index:.0f}, which {names.file.relative} does not name: "
-                "add it there; the first name is class 0."
+                f"{file.path} line {line_number} has class {index:.0f}, which "
+                f"{names.file.relative} does not name: add it there; the first name is class 0."
             )
         label = names.by_number[int(index)] if names else f"{index:.0f}"
         boxes.append(Drawn(where, label, corners))

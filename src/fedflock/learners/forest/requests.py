@@ -74,7 +74,7 @@ class CountBins(ForestRequest):
             found = bins.ravel().take(rows * bins.shape[1] + candidates[slot])
             found = np.where(found > EDGES, BINS - 1, (found + offsets(lanes)) // COARSENING)
             index = (lanes * BINS + found) * site.classes + site.labels[rows]
-            histogram += np.bincount(index.ravel(), minlength=size)
+            np.add.at(histogram, index.ravel(), 1)
         return {"histogram": histogram.reshape(shape)}
 
 

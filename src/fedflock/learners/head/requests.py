@@ -1,5 +1,6 @@
 """What a site computes for the linear heads. None of it needs torch."""
 
+from functools import partial
 from typing import ClassVar
 
 import numpy as np
@@ -22,9 +23,10 @@ class _HeadRequest(Request):
     mirror: Mirror = None
 
     def features(self, site: ImageSite, view: View) -> Floats:
-        source, layer = view.tap.source, view.tap.layer
-        columns = load_backbone(source.backbone, self.preprocessing.size).layers[layer]
-        return site.store.features(self.preprocessing, source)[:, columns]
+        source, size = view.tap.source, self.preprocessing.size
+        # Kept, as thousands of small sites would each look for it on the disk.
+        backbone = site.store.keep((source, size), partial(load_backbone, source.backbone, size))
+        return site.store.features(self.preprocessing, source)[:, backbone.layers[view.tap.layer]]
 
     def sums(self, site: ImageSite, rows: Integers, tap: Tap) -> Arrays:
         return add_up(
