@@ -38,7 +38,11 @@ TINY = {
 }
 """For each stand-in that can be trained on, the settings that have the last word."""
 PUBLISHED = {"jaffe", "pointing04", "street", "camvid"}
-RUNS = {"faces": ["run", "face-run"], "wrists": ["wrist-run", "stress-run"]}
+RUNS = {
+    "faces": ["run", "face-run"],
+    "wrists": ["wrist-run", "stress-run"],
+    "frames": ["street-run"],
+}
 ALIASES = {"other-faces": "faces", "more-photos": "faces", "DATA": "faces"}
 VIDEO = "exam.mp4"
 
