@@ -4,6 +4,7 @@ import hashlib
 import math
 import mmap
 import os
+import shutil
 import tempfile
 import threading
 from collections.abc import Callable, Hashable, Iterator, Sequence
@@ -253,6 +254,12 @@ class ImageStore:
         if self._array_room.take(size):
             return np.empty(shape, dtype)
         with tempfile.TemporaryFile(dir=cache_folder()) as file:
+            if size > (free := shutil.disk_usage(cache_folder()).free):
+                raise FedflockError(
+                    f"This data needs {size / 1e9:,.1f} GB in {cache_folder()}, which has "
+                    f"{free / 1e9:,.1f}: point XDG_CACHE_HOME at a larger disk, or use smaller "
+                    "image sizes."
+                )
             file.truncate(size)
             if hasattr(os, "posix_fallocate"):  # Otherwise a full disk is a crash, not an error.
                 os.posix_fallocate(file.fileno(), 0, size)

@@ -82,6 +82,11 @@ class VectorStore:
         with progress.task("Reading signals", len(by_recording)) as advance:
             for path, samples in by_recording.items():
                 channels.update((recording := read_recording(Path(str(path)))).keys())
+                if len(channels) > MAX_CHANNELS:
+                    raise FedflockError(
+                        f"{path} brings the recordings to {len(channels)} channels and the limit "
+                        f"is {MAX_CHANNELS}: remove columns, and name each alike in every file."
+                    )
                 series = self._series[str(path)] = condition(recording)
                 whole = _digest(*(values.tobytes() for values in series.values()))
                 heard = np.any([~np.isnan(values) for values in series.values()], axis=0)
@@ -97,11 +102,6 @@ class VectorStore:
         for channel, count in sorted(channels.items()):
             if lacking := len(by_recording) - count:
                 self.catalogue.notes.append(f"Recordings with no {channel}: {lacking:,}.")
-        if len(channels) > MAX_CHANNELS:
-            raise FedflockError(
-                f"The recordings have {len(channels)} channels and the limit is {MAX_CHANNELS}: "
-                "remove columns, and name each channel alike in every file."
-            )
 
     def _make_vectors(self, vectoriser: Vectoriser) -> Floats:
         if isinstance(vectoriser, Columns):

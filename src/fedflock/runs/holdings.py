@@ -10,7 +10,7 @@ from typing import Any, cast
 import numpy as np
 
 from fedflock.data import read
-from fedflock.data.catalogue import SCENE_TASKS
+from fedflock.data.catalogue import SCENE_TASKS, Catalogue
 from fedflock.data.overview import Overview
 from fedflock.data.partition import Method, assign_sites, rows_of
 from fedflock.data.splits import SplitPlan, assign_cells
@@ -22,6 +22,7 @@ from fedflock.learners.site import Site
 from fedflock.progress import Progress
 from fedflock.records import unless_auto
 from fedflock.settings import Settings
+from fedflock.settings.schema import MAX_SITES
 from fedflock.threads import cores
 
 MAX_LABELS = 1000
@@ -43,11 +44,7 @@ class Holdings:
             paired=settings.learner == "forest",
             scenes=options,
         )
-        if (count := len(catalogue.labels)) > MAX_LABELS:
-            raise FedflockError(
-                f"{data}, read as {catalogue.reading}, has {count:,} labels and the limit is "
-                f"{MAX_LABELS:,}: check the layout, or drop labels with a label map."
-            )
+        _refuse_past_limits(data, catalogue)
         self.store: ImageStore | VectorStore
         if catalogue.task in ("images", *SCENE_TASKS):
             self.store = ImageStore(catalogue, progress, memory)
@@ -120,6 +117,20 @@ class Holdings:
         return LocalFederation(
             sites, unless_auto(settings.workers, cores()), whole if pools else None
         )
+
+
+def _refuse_past_limits(data: Path, catalogue: Catalogue) -> None:
+    """Before any image or recording is decoded."""
+    sites = {sample.site for sample in catalogue.samples}
+    for noun, count, limit, remedy in (
+        ("labels", len(catalogue.labels), MAX_LABELS, "drop labels with a label map"),
+        ("sites", len(sites), MAX_SITES, "join small sites"),
+    ):
+        if count > limit:
+            raise FedflockError(
+                f"{data}, read as {catalogue.reading}, has {count:,} {noun} and the limit is "
+                f"{limit:,}: check the layout, or {remedy}."
+            )
 
 
 def _fingerprint(store: ImageStore | VectorStore) -> str:
