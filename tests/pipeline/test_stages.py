@@ -33,9 +33,10 @@ def test_each_stage_of_one_graph_answers_as_its_network_does():
     pixels, state = rng.integers(256, size=frame.shape, dtype=np.uint8), rng.random(5, np.float32)
 
     finder.load(finding)
-    with torch.no_grad():
-        logits = finder.model.eval()(torch.tensor(pixels[None]).permute(0, 3, 1, 2).float())[0]
-        values = namer.model.eval()(torch.tensor((state - 1) / 2))
+    # With gradients, so that SegNet unpools as it does in training.
+    images = torch.tensor(pixels[None]).permute(0, 3, 1, 2).float()
+    logits = finder.model.eval()(images)[0].detach()
+    values = namer.model.eval()(torch.tensor((state - 1) / 2)).detach()
     expected = softmax(logits.numpy() + offsets[:, None, None], axis=0)
     assert expected.std(axis=(1, 2)).max() > 0.01
     np.testing.assert_allclose(run_stage(session, "segnet", pixels), expected, atol=2e-3)

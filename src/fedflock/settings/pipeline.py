@@ -20,6 +20,7 @@ _REGION_PATCH = 45
 _IMAGE_PATCH = 112
 _STEPS_PER_ROUND = 10
 _IMAGES_SEEN = 40_000
+_MUON_RATE = 8e-3
 
 
 class PipelineSettings(Record):
@@ -49,15 +50,15 @@ def decide_pipeline(settings: "Settings", data: Overview) -> dict[str, Any]:
     local_epochs = min(max(round(_STEPS_PER_ROUND * batch_size * sites / samples, 2), 0.01), 1)
     epochs = min(max(_IMAGES_SEEN / samples, 10), 100)
     long_side = round(data.short_side * max(data.aspect, 1 / data.aspect))
+    is_muon = settings.network.optimiser in ("auto", "muon")
     is_plain_mean = settings.server.strategy in ("caviar", "fedavg", "fedprox")
-    return {
+    unsearched = {} if _is_searched(settings) else {"search.method": "none", "search.space": {}}
+    return unsearched | {
         "alone": 0,
-        "search.method": "none" if settings.search.space == "auto" else "auto",
-        "search.space": {},
         "pipeline.size": min(max(long_side, 32), _SEGNET_SIZE),
         "pipeline.patch": _IMAGE_PATCH if data.task == "images" else _REGION_PATCH,
         "network.width": 32,
-        "network.learning_rate": 8e-3 if settings.network.optimiser in ("auto", "muon") else "auto",
+        "network.learning_rate": _MUON_RATE if is_muon else "auto",
         # Sites that lack each other's labels water down each other's progress.
         "server.learning_rate": 1.5 if sites > 2 and is_plain_mean else "auto",
         "network.optimiser": "muon",
@@ -69,12 +70,23 @@ def decide_pipeline(settings: "Settings", data: Overview) -> dict[str, Any]:
     }
 
 
+def _is_searched(settings: "Settings") -> bool:
+    """Only when asked, as the paper has no search."""
+    search = settings.search
+    asked = search.method != "auto" or search.trials != "auto" or search.space not in ("auto", {})
+    return asked and search.method != "none"
+
+
 def _refuse_conflicts(settings: "Settings", data: Overview) -> None:
     pipeline = settings.pipeline
     if settings.privacy.epsilon != "none":
         raise FedflockError("The pipeline has no differential privacy: drop privacy.epsilon.")
+    if "network.width" in unless_auto(settings.search.space, {}):
+        raise FedflockError("SegNet's network.width is not tunable: remove its range.")
     if settings.search.scope == "site":
         raise FedflockError("The pipeline has no search at each site: drop search.scope.")
+    if _is_searched(settings) and (data.task == "images" or pipeline.keep_segnet):
+        raise FedflockError("A pipeline's search tunes SegNet, and this run trains none: drop it.")
     if pipeline.keep_segnet and not settings.init:
         raise FedflockError("pipeline.keep_segnet needs the run to take SegNet from: give --init.")
     if data.task == "images" and pipeline.head == "none":

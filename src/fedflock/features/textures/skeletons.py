@@ -51,16 +51,17 @@ def pruned_skeletons(
     inside = cv2.fillPoly(np.zeros(shape, np.uint8), [outline], 1)
     off_outline = np.ones(shape, np.uint8)
     off_outline[ys, xs] = 0
-    radius, nearest = cv2.distanceTransformWithLabels(
+    distances = cv2.distanceTransformWithLabels(
         off_outline, cv2.DIST_L2, 5, labelType=cv2.DIST_LABEL_PIXEL
     )
+    radius, nearest = map(np.asarray, distances)
     places = np.zeros(len(outline) + 1, np.intp)
     places[nearest[ys, xs]] = np.arange(len(outline))
     along = places[nearest]  # For each pixel, how far along the outline its nearest point lies.
     skeleton = skeletonize(inside.view(bool))
     yield radius, skeleton
 
-    polygon = cv2.approxPolyDP(outline, _JITTER, closed=True)[:, 0]
+    polygon = np.asarray(cv2.approxPolyDP(outline, _JITTER, closed=True), int)[:, 0]
     corners = sorted(along[polygon[:, 1], polygon[:, 0]].tolist())
     for count in CORNERS:
         corners = [corners[kept] for kept in evolve(outline[corners].tolist(), count)]

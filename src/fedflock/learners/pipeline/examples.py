@@ -47,7 +47,8 @@ def true_map(site: ImageSite, row: int, task: str, width: int, height: int) -> I
     """The image's mask at this size, or its boxes as a coarse one over a background label."""
     if task == "masks":
         mask = true_pixels(site, row)
-        return cv2.resize(mask, (width, height), interpolation=cv2.INTER_NEAREST_EXACT)
+        small = cv2.resize(mask, (width, height), interpolation=cv2.INTER_NEAREST_EXACT)
+        return np.asarray(small, np.int16)
     (corners, labels, _), ignored = true_objects(site, row)
     return paint_boxes(corners, np.where(ignored, VOID, labels), site.classes, (height, width))
 

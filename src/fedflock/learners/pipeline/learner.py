@@ -77,20 +77,21 @@ class _Fit:
         shape = SegNetShape(width=unless_auto(settings.network.width, 1), classes=self._classes)
         model = first_segnet(job, shape)
         if not settings.pipeline.keep_segnet:
-            fields = {"task": self.design.task, "preprocessing": self._preprocessing}
-            fields["frame"] = self.design.segnet
+            task, frame = self.design.task, self.design.segnet
+            fields = {"task": task, "preprocessing": self._preprocessing, "frame": frame}
             under = partial(SegNetTrainee, shape, fields, model["weights"])
             share = _SEGNET_TIME if self.design.description else 0.9
             found = self._train("segnet", settings, share * job.deadline.left(), under)
             model = found.winner.best_model()
+            self._job = replace(job, settings=found.winner.settings)  # The head gets its `server`.
         self._add("segnet", shape, model)
         self._start = stored_segnet(shape, model)
         self._summary.append(f"SegNet ({len(model['weights']):,} weights)")
-        fields = self._fields | {"cells": self._validation}
+        rating = self._fields | {"cells": self._validation}
         self._refine(
             "segnet",
             "psfoa",
-            lambda offsets: RateSegNetOffsets(**fields, arrays=self._arrays | {"offsets": offsets}),
+            lambda offsets: RateSegNetOffsets(**rating, arrays=self._arrays | {"offsets": offsets}),
         )
 
     def add_head(self, description: Description) -> None:

@@ -79,9 +79,9 @@ class Head(nn.Module):
 
 def unpool(maps: torch.Tensor, indices: torch.Tensor) -> torch.Tensor:
     """Put each value back where its maximum came from."""
-    if not torch.jit.is_tracing():
-        return functional.max_unpool2d(maps, indices, 2)
-    # The exporter does not know that operation.
+    if torch.is_grad_enabled():
+        return functional.max_unpool2d(maps, indices, [2, 2])
+    # The same, in operations that the exporter knows but whose gradient is slower.
     batch, channels, rows, columns = map(int, maps.shape)
     spread = maps.new_zeros(batch, channels, 4 * rows * columns)
     spread = spread.scatter(2, indices.flatten(2), maps.flatten(2))

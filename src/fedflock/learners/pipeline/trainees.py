@@ -11,6 +11,7 @@ from fedflock.data.splits import Cells
 from fedflock.features.pretrained import seeded
 from fedflock.learners.gradient.replica import Replica
 from fedflock.learners.gradient.trainee import Course, Validation
+from fedflock.learners.mirroring import may_mirror_scenes
 from fedflock.learners.pipeline.head_requests import ScoreHead, TrainHead
 from fedflock.learners.pipeline.networks import HeadShape, SegNetShape
 from fedflock.learners.pipeline.segnet_requests import MeasureSegNet, ScoreSegNet, TrainSegNet
@@ -35,11 +36,10 @@ class SegNetTrainee:
 
     def request(self, weights: Floats, steps: dict[str, Any]) -> TrainSegNet:
         network, labels = self.settings.network, self.course.job.overview.labels
-        is_sided = any("left" in label or "right" in label for label in labels)
         return TrainSegNet(
             **self._fields(**steps),
             augment=network.augment,
-            mirror=not is_sided if network.mirror == "auto" else network.mirror,
+            mirror=may_mirror_scenes(labels, network.mirror),
             arrays={"weights": weights},
         )
 
