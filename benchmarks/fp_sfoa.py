@@ -84,7 +84,8 @@ def measure(data: Path, out: Path, variant: str, settings: list[str]) -> None:
             quiet=True,
         )
     seconds, cost = time.process_time() - started, metrics.cost
-    figures = [f"{name} {value:.3f}" for name in FIGURES if (value := getattr(metrics, name, None))]
+    scores = metrics.model_dump(include=set(FIGURES), exclude_none=True)
+    figures = [f"{name} {value:.3f}" for name, value in scores.items()]
     print(
         f"{out.name}, {variant}: {', '.join(figures)}; {cost.seconds:.0f} s "
         f"({seconds:.0f} s of processor); {cost.bytes_from_sites / 1e6:.0f} MB from sites",

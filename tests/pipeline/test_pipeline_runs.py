@@ -52,7 +52,7 @@ def test_it_finds_boxes_and_its_file_scores_as_the_sites_did(boxes):
 
     assert metrics.map50 > 0.6
     assert (evaluated.map50, evaluated.map50_95) == (metrics.map50, metrics.map50_95)
-    assert sum("SFOA took" in note for note in metrics.notes) == 2
+    assert sum(note.endswith("SFOA.") for note in metrics.notes) == 2
 
 
 def test_it_paints_masks_and_its_file_scores_as_the_sites_did(tmp_path):

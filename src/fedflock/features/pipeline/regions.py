@@ -28,7 +28,7 @@ class Regions(NamedTuple):
     corners: Floats
     """(regions, 4), as fractions of the frame."""
     evidence: Floats
-    """(regions, labels): SegNet's mean probabilities."""
+    """Of boxes, (regions, labels): SegNet's mean probability, under the label that it found."""
     owners: Integers | None = None
     """Of segments: each pixel's region, or `VOID`."""
 

@@ -54,7 +54,7 @@ def pruned_skeletons(
     distances = cv2.distanceTransformWithLabels(
         off_outline, cv2.DIST_L2, 5, labelType=cv2.DIST_LABEL_PIXEL
     )
-    radius, nearest = map(np.asarray, distances)
+    radius, nearest = np.asarray(distances[0], np.float32), np.asarray(distances[1], np.intp)
     places = np.zeros(len(outline) + 1, np.intp)
     places[nearest[ys, xs]] = np.arange(len(outline))
     along = places[nearest]  # For each pixel, how far along the outline its nearest point lies.

@@ -21,37 +21,35 @@ from fedflock.learners.gradient.replica import Replica
 from fedflock.learners.pipeline.networks import HeadShape, SegNetShape, standardised
 
 
-class Finished(nn.Module):
-    """A trained SegNet or head, from its input to probabilities.
-
-    Besides its `weights` and SegNet's `statistics` it has the swarm's `offsets` to its last biases,
-    and the head has its inputs' `moments` and a `temperature`.
-    """
+class _Finished(nn.Module):
+    """A trained network with the swarm's `offsets` to its last biases, if it has been refined."""
 
     def __init__(self, shape: Blueprint, arrays: Arrays) -> None:
         super().__init__()
         replica = Replica(shape.build())
         replica.load(arrays)
-        self.model, self.temperature = replica.model.eval(), float(arrays.get("temperature", 1))
+        self.model, self.arrays = replica.model.eval(), arrays
         self.offsets = torch.tensor(arrays.get("offsets", 0), dtype=torch.float32)
-        self.moments = torch.tensor(arrays["moments"]) if "moments" in arrays else None
 
-    def forward(self, inputs: torch.Tensor) -> torch.Tensor:
-        if self.moments is None:
-            logits = self.model(inputs.permute(0, 3, 1, 2).float()) + self.offsets.view(-1, 1, 1)
-        else:
-            logits = (
-                self.model(standardised(inputs, self.moments)) / self.temperature + self.offsets
-            )
-        return torch.softmax(logits, dim=1)
+
+class _FinishedSegNet(_Finished):
+    def forward(self, pixels: torch.Tensor) -> torch.Tensor:
+        logits = self.model(pixels.permute(0, 3, 1, 2).float())
+        return torch.softmax(logits + self.offsets.view(-1, 1, 1), dim=1)
+
+
+class _FinishedHead(_Finished):
+    def forward(self, states: torch.Tensor) -> torch.Tensor:
+        values = self.model(standardised(states, torch.tensor(self.arrays["moments"])))
+        return torch.softmax(values / float(self.arrays["temperature"]) + self.offsets, dim=1)
 
 
 def segnet_graph(shape: SegNetShape, frame: Frame, arrays: Arrays) -> onnx.ModelProto:
-    return to_onnx(Finished(shape, arrays), frame.shape, [OUTPUT])
+    return to_onnx(_FinishedSegNet(shape, arrays), frame.shape, [OUTPUT])
 
 
 def head_graph(shape: HeadShape, arrays: Arrays) -> onnx.ModelProto:
-    return trace(Finished(shape, arrays), {FEATURES: torch.zeros(1, shape.inputs)}, [OUTPUT])
+    return trace(_FinishedHead(shape, arrays), {FEATURES: torch.zeros(1, shape.inputs)}, [OUTPUT])
 
 
 def backbone_graph(description: Description) -> onnx.ModelProto:

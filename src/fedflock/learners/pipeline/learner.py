@@ -35,6 +35,7 @@ from fedflock.settings import Settings
 
 _SEGNET_TIME = 0.6
 _LEAST_VARIANCE = 1e-4
+_NAMES = {"segnet": "SegNet", "head": "The head"}
 
 
 class PipelineLearner:
@@ -46,10 +47,12 @@ class PipelineLearner:
         deadline = Deadline(time.monotonic() + job.deadline.left() / max(self._fits_left, 1))
         self._fits_left -= 1
         fit = _Fit(replace(job, fits=1, deadline=deadline), cells)
+        # First, so that a backbone that cannot be had is not found out after SegNet's training.
+        inputs = _count_features(fit.design.description) if fit.design.description else 0
         if fit.design.segnet:
             fit.add_segnet()
-        if fit.design.description:
-            fit.add_head(fit.design.description)
+        if inputs:
+            fit.add_head(inputs)
         return fit.finish()
 
     def alone(self, cells: Cells, test: Cells) -> None:
@@ -94,10 +97,8 @@ class _Fit:
             lambda offsets: RateSegNetOffsets(**rating, arrays=self._arrays | {"offsets": offsets}),
         )
 
-    def add_head(self, description: Description) -> None:
+    def add_head(self, inputs: int) -> None:
         job, pipeline, started = self._job, self._job.settings.pipeline, time.monotonic()
-        inputs = load_backbone(description.backbone, description.patch).width
-        inputs += textures.WIDTH * description.textures
         shape = HeadShape(inputs=inputs, width=pipeline.head_width, classes=self._classes)
         moments, regions = self._measure_regions(inputs)
         # Validation and testing will describe their own regions.
@@ -155,10 +156,8 @@ class _Fit:
         job = replace(self._job, settings=settings, deadline=Deadline(time.monotonic() + seconds))
         found = Coach(job, f"-{stage}").fit(self._cells, self._samples, under)
         self._searches.append(found)
-        self._notes += [
-            *found.notes,
-            f"The {stage} trained for {found.winner.history.rounds} rounds.",
-        ]
+        rounds = found.winner.history.rounds
+        self._notes += [*found.notes, f"{_NAMES[stage]} trained for {rounds} rounds."]
         return found
 
     def _add(self, stage: Stage, shape: SegNetShape | HeadShape, model: Arrays) -> None:
@@ -177,8 +176,8 @@ class _Fit:
                 )
             self._arrays[f"{stage}/offsets"] = offsets
             self._notes.append(
-                f"{swarm.upper()} took the {stage}'s squared error on validation "
-                f"from {before:.4f} to {after:.4f}."
+                f"{_NAMES[stage]} had a squared error of {before:.4f} on validation, "
+                f"and {after:.4f} after {swarm.upper()}."
             )
 
     def _measure_regions(self, inputs: int) -> tuple[Floats, int]:
@@ -193,3 +192,8 @@ class _Fit:
         means, squares = total["sums"] / regions
         spreads = np.sqrt(np.maximum(squares - means**2, 0) + _LEAST_VARIANCE)
         return np.array([means, spreads], np.float32), regions
+
+
+def _count_features(description: Description) -> int:
+    backbone = load_backbone(description.backbone, description.patch)
+    return backbone.width + textures.WIDTH * description.textures
