@@ -101,7 +101,7 @@ def test_images_without_any_box_are_refused(boxes, tmp_path):
 @pytest.mark.parametrize(
     ("changes", "cause"),
     [
-        ({"learner": "head"}, "does not take objects"),
+        ({"learner": "head"}, "boxes, which the head learner does not take"),
         ({"network.model": "resnet18"}, "set scene.backbone"),
         ({"scene.width": 100}, "multiple of 32"),
         ({"scene.backbone": "mobilenetv33"}, "mobilenetv33"),

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from fedflock.data.catalogue import SCENE_TASKS
 from fedflock.data.overview import Overview
 from fedflock.data.recordings import channel_name
 from fedflock.errors import FedflockError, unknown_name
@@ -27,6 +26,13 @@ _LEARNERS = {
     "objects": ("detector", "pipeline"),
     "masks": ("segmenter", "pipeline"),
 }
+_KINDS = {
+    "images": "images with one label each",
+    "signals": "signals",
+    "table": "a feature table",
+    "objects": "images with boxes",
+    "masks": "images with masks",
+}
 _CROSS_VALIDATING = ("head", "forest")
 _FEWEST_UNITS = 3
 """One each to train on, to tune on and to test on."""
@@ -44,10 +50,10 @@ def decide(settings: Settings, data: Overview) -> Settings:
     given = given_values(settings)
     settings = _fill(settings, {"learner": _learner(given, data)})
     if settings.learner not in _LEARNERS[data.task]:
-        kind = data.task if data.task in SCENE_TASKS else f"{data.noun}s"
+        asker = "--init" if settings.init else "the learner setting or the recipe"
         raise FedflockError(
-            f"The {settings.learner} learner does not take {kind}: drop the setting, "
-            "recipe or --init that asks for it."
+            f"The data is {_KINDS[data.task]}, which the {settings.learner} learner does not take: "
+            f"drop {asker}."
         )
     settings = _fill(settings, {"split": "subject" if data.people else "sample"})
     settings = _fill(settings, _sites(settings, data))
@@ -86,7 +92,7 @@ def unused_settings(asked: Settings, decided: Settings) -> list[str]:
     given = {key.partition(".")[0] for key in given_values(asked)}
     others = {table for tables in TABLES_USED.values() for table in tables}
     unused = sorted(given & others - set(TABLES_USED[decided.learner]))
-    remark = f"The {decided.learner} learner ignores the {' and '.join(unused)} settings."
+    remark = f"Settings that the {decided.learner} learner does not use: {', '.join(unused)}."
     return [remark] if unused else []
 
 

@@ -46,7 +46,8 @@ class _SceneRequest(ModelRequest):
         for row, view in zip(rows, views, strict=True):
             variation = self.views.variation(site.store.digests[row], view)
             if self.architecture.task == "masks":
-                targets.append(variation.labels(true_pixels(site, row), width, height, VOID))
+                pixels = true_pixels(site, row, self.source.frame)
+                targets.append(variation.labels(pixels, width, height, VOID))
             else:
                 objects, ignored = true_objects(site, row)
                 objects, visible = variation.objects(objects)
@@ -70,12 +71,15 @@ class TrainDecoder(_SceneRequest, LocalSteps):
 class ScoreDecoder(_SceneRequest):
     """The task's tally, and the `loss` summed over its `samples`."""
 
+    at_frame_size: bool = False
+    """Quicker than at the masks' own size, and close enough to follow training by."""
     sums_over_samples: ClassVar[bool] = True
 
     def answer(self, site: ImageSite) -> Arrays:
         rows, losses = site.rows_in(self.cells), list[float]()
         outputs = self._answers(site, rows.tolist(), losses)
-        total = tally_scenes(site, rows, self.architecture.task, outputs)
+        frame = self.source.frame if self.at_frame_size else None
+        total = tally_scenes(site, rows, self.architecture.task, outputs, frame)
         return total | {"loss": np.array(math.fsum(losses)), "samples": np.array(len(rows))}
 
     def _answers(

@@ -52,9 +52,9 @@ class DecoderTrainee:
 
     def validate(self, weights: Floats, seed: tuple[int, ...]) -> Validation:
         model = {"weights": weights}
-        request = self.score(model, self.course.validation)
-        quicker = request.model_copy(update={"precision": self.settings.network.precision})
-        total = self.course.job.federation.total(quicker)
+        quicker = {"precision": self.settings.network.precision, "at_frame_size": True}
+        request = self.score(model, self.course.validation).model_copy(update=quicker)
+        total = self.course.job.federation.total(request)
         figure = mean_iou(total) if self.architecture.task == "masks" else mean_precision(total)[0]
         return Validation(model, float(total["loss"] / max(total["samples"], 1)), figure)
 
