@@ -1,6 +1,7 @@
 """`predict`, `evaluate` and `watch` with a detector or a segmenter."""
 
 import csv
+import io
 from pathlib import Path
 
 import cv2
@@ -22,6 +23,7 @@ from synthetic import run_command
 import fedflock
 from fedflock import FedflockError
 from fedflock.inference.drawing import draw_mask, label_colour
+from fedflock.inference.live.timeline import ObjectTimeline
 
 TWO_TILES = (0, 1, "red", SURE), (1, 3, "blue", FAINT)
 
@@ -107,7 +109,7 @@ def test_no_file_is_replaced_by_a_mask(segmenter, tmp_path, monkeypatch):
     with pytest.raises(FedflockError, match="already exists"):
         fedflock.predict(segmenter, data / "images", out=data / "masks")
     assert (data / "masks" / "0.png").read_bytes() == before
-    first, second = (fedflock.predict(segmenter, data / "images")[0].mask for _ in range(2))
+    first, second = (fedflock.predict(segmenter, "data/masks/../images")[0].mask for _ in range(2))
     assert (first, second) == ("predicted-masks/0.png", "predicted-masks-2/0.png")
 
 
@@ -119,6 +121,7 @@ def test_options_of_another_task_are_refused(detector, segmenter, tmp_path):
         "for a detector's": lambda: fedflock.predict(segmenter, image, min_confidence=0.5),
         "for a segmenter's": lambda: fedflock.predict(detector, image, out=tmp_path / "out"),
         "is a file": lambda: fedflock.predict(segmenter, image, out=image),
+        "use watch": lambda: fedflock.predict(detector, write_video(tmp_path / "a.avi", [board()])),
         "whole scenes": lambda: fedflock.watch(detector, source=image, faces=True),
         "not fused": lambda: fedflock.watch(detector, wrist, source=image, signals=image),
         "Give one run": lambda: fedflock.evaluate([detector, detector], tmp_path),
@@ -138,6 +141,9 @@ def test_evaluate_scores_boxes(detector, tmp_path):
         fedflock.evaluate(detector, data, set={"data.label_map.blue": "navy"})
     with pytest.raises(FedflockError, match="is read as"):
         fedflock.evaluate(colour_model(tmp_path / "labels.onnx", COLOURS), data)
+    (data / "classes.txt").unlink()
+    with pytest.raises(FedflockError, match="have only numbers"):
+        fedflock.evaluate(detector, data)
 
 
 def test_evaluate_scores_masks_by_name_whatever_their_values(segmenter, tmp_path):
@@ -158,7 +164,17 @@ def test_watch_gives_the_boxes_above_the_threshold(detector, tmp_path):
     first = cv2.VideoCapture(str(marked)).read()[1]
     assert first[64, 80:110, 1].mean() > 100 > first[64, 200:240, 1].mean()
     list(fedflock.watch(detector, source=clip, min_confidence=0.1, timeline=spans))
-    assert spans.read_text().splitlines()[1:] == ["0.000,0.600,blue + red", "0.600,1.200,no object"]
+    assert spans.read_text().splitlines()[1:] == ["0.000,0.600,blue", "0.000,0.600,red"]
+
+
+def test_each_label_has_its_own_spans_which_bridge_short_gaps():
+    timeline = ObjectTimeline(file := io.StringIO())
+    for frame, labels in enumerate(["ab", "b", "ab", "", "", "c", "a", ""]):
+        timeline.add(frame / 4, labels)
+    timeline.close()
+    spans = ["0.000,0.750,a", "0.000,0.750,b", "1.250,1.500,c", "1.500,1.750,a"]
+    assert file.getvalue().splitlines()[1:] == spans
+    assert timeline.summary() == ["In sight during 0:02.0: a 50%, b 38%, c 12%."]
 
 
 def test_watch_gives_each_labels_share_of_the_frame(segmenter, tmp_path):

@@ -29,6 +29,7 @@ _CELLS: dict[str, Callable[[Any], str]] = {
 
 app = typer.Typer(
     no_args_is_help=True,
+    context_settings={"help_option_names": ["-h", "--help"]},
     add_completion=False,
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
@@ -99,7 +100,8 @@ def predict(
         list[str], typer.Argument(help="Images, recordings or tables, or folders of them.")
     ],
     min_confidence: Annotated[
-        float | None, typer.Option(help="Of a detector's boxes. Default: all.", metavar="0..1")
+        float | None,
+        typer.Option(help="Of a detector's boxes. Default: 0.05, the least.", metavar="0..1"),
     ] = None,
     out: Annotated[
         Path | None,

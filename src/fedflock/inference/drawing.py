@@ -35,7 +35,7 @@ def draw_objects(image: Pixels, objects: Objects, labels: Sequence[str]) -> Pixe
     for box, place, _ in drawn:
         cv2.rectangle(picture, box[:2], box[2:], label_colour(place), thickness)
     for box, place, confidence in reversed(drawn):  # The likeliest ends up on top.
-        text = labels[place] if confidence == 1 else f"{labels[place]} {confidence:.0%}"
+        text = _name(labels, place) + ("" if confidence == 1 else f" {confidence:.0%}")
         write_caption(picture, text, box[:2], label_colour(place))
     return picture
 
@@ -59,7 +59,7 @@ def draw_mask(image: Pixels, places: Integers, labels: Sequence[str]) -> Pixels:
     for place in sorted(np.argsort(-areas, kind="stable")[:_MOST_NAMED].tolist()):
         if areas[place]:
             bottom += _caption_height(picture)
-            write_caption(picture, labels[place], (0, bottom), label_colour(place))
+            write_caption(picture, _name(labels, place), (0, bottom), label_colour(place))
     return picture
 
 
@@ -73,6 +73,11 @@ def write_caption(picture: Pixels, text: str, corner: Sequence[int], colour: Col
     cv2.putText(
         picture, text, (left + 3, bottom - below - 1), _FONT, scale, (0, 0, 0), 1, cv2.LINE_AA
     )
+
+
+def _name(labels: Sequence[str], place: int) -> str:
+    """OpenCV draws letters that its font lacks as question marks, so such names get a number."""
+    return labels[place] if labels[place].isascii() else f"#{place} {labels[place]}"
 
 
 def _font_scale(picture: Pixels) -> float:

@@ -13,6 +13,14 @@ from fedflock.settings.schema import DataSettings
 if TYPE_CHECKING:
     from fedflock.inference.model import AnyModel
 
+_NEEDS = {
+    "images": "images with one label each",
+    "objects": "this detector images with boxes",
+    "masks": "this segmenter images with masks",
+    "signals": "signals",
+    "table": "a table",
+}
+
 
 def read_for(models: Sequence["AnyModel"], data: Path, options: DataSettings) -> Catalogue:
     tasks = {model.card.task for model in models}
@@ -36,7 +44,7 @@ def read_for(models: Sequence["AnyModel"], data: Path, options: DataSettings) ->
     )
     is_paired = any(sample.path != sample.recording for sample in catalogue.samples)
     if catalogue.task not in tasks or (len(tasks) > 1 and not is_paired):
-        needed = "a manifest with recording and time_s" if len(tasks) > 1 else next(iter(tasks))
+        needed = "a manifest with recording and time_s" if len(tasks) > 1 else _NEEDS[min(tasks)]
         may_be_folders = catalogue.task in SCENE_TASKS and "images" in tasks
         remedy = f"give {needed} instead" + ", or --set data.annotations=none" * may_be_folders
         raise FedflockError(f"{data} is read as {catalogue.reading}: {remedy}.")
@@ -48,7 +56,13 @@ def require_known(labels: Sequence[str], catalogue: Catalogue, samples: Sequence
     things = {"objects": "boxes", "masks": "pixels"}.get(
         catalogue.task, f"{NOUNS[catalogue.task]}s"
     )
-    if unknown := sorted(used.difference(labels)):
+    unknown = sorted(used.difference(labels))
+    if unknown and catalogue.task in SCENE_TASKS and all(map(str.isdecimal, used)):
+        raise FedflockError(
+            f"The model knows {', '.join(labels)}, and the classes in {catalogue.root} have only "
+            "numbers: name them in a classes.txt there, one to a line."
+        )
+    if unknown:
         raise FedflockError(
             f"The model knows {', '.join(labels)} but not {', '.join(unknown)}: rename with "
             f"--set data.label_map.{unknown[0]}=LABEL, or leave LABEL empty to drop those {things}."

@@ -1,5 +1,6 @@
 """A model's answers for files."""
 
+import mimetypes
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
@@ -101,7 +102,7 @@ def predict(
     Args:
         run: A run folder, its ONNX file, or a model from `load`.
         paths: Files, folders, or lists of them.
-        min_confidence: Of a detector's boxes. By default, all that its mAP was measured on.
+        min_confidence: Of a detector's boxes. By default 0.05, the least that it gives.
         out: The folder for a segmenter's masks. By default a new one, `predicted-masks`.
         quiet: Print nothing on standard error.
     """
@@ -179,7 +180,7 @@ def _masks(
 
     for path, target in _readable(files, write, progress):
         yield MaskPrediction(path, str(target))
-    key = zip(model.card.values, model.labels, strict=True)
+    key = sorted(zip(model.card.values, model.labels, strict=True))
     progress.say(f"The masks' values: {', '.join(f'{value} {label}' for value, label in key)}.")
 
 
@@ -201,7 +202,9 @@ def _readable(
             if not isinstance(result, UnreadableImage):
                 yield path, result
             elif (skipped := skipped + 1) == len(files):
-                raise FedflockError(f"No image could be read ({path}: {result}): check the files.")
+                is_video = (mimetypes.guess_type(path)[0] or "").startswith("video/")
+                remedy = "use watch --source for a video" if is_video else "check the files"
+                raise FedflockError(f"No image could be read ({path}: {result}): {remedy}.")
             else:
                 progress.say(f"Skipped {path}: {result}.")
     if skipped:

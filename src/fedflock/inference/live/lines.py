@@ -67,11 +67,8 @@ def signal_line(time_s: float, answer: Answer | None) -> Line:
     return cast(Line, {"time_s": round(time_s, 3), **verdict(answer, "no signal")})
 
 
-def in_words(line: Line) -> str:
-    """What the timeline follows: the labels of all objects in sight, or the best answer."""
-    said = line.get("fused", line)
-    in_sight = sorted({entry["label"] for entry in line.get("objects", ())})
-    return " + ".join(in_sight) or said["label"] or said["status"]
+def in_words(said: Verdict) -> str:
+    return said["label"] or said["status"]
 
 
 def _face_entry(face: Face, frame: Frame) -> FaceEntry:

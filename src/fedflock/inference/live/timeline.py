@@ -2,6 +2,7 @@
 
 import csv
 from collections import defaultdict, deque
+from collections.abc import Collection, Mapping
 from typing import NamedTuple, TextIO
 
 from fedflock.spreadsheets import text_cell
@@ -35,7 +36,7 @@ class Timeline:
 
     def add(self, time_s: float, label: str) -> None:
         if self._open is None:
-            self._write(*Span._fields)
+            _write(self._file, *Span._fields)
             self._open, self._latest_s = Span(time_s, time_s, label), time_s
         self._step_s, self._latest_s = time_s - self._latest_s, time_s
         self._settle(time_s)
@@ -53,9 +54,7 @@ class Timeline:
         whole_s = sum(self._totals.values())
         if not whole_s:
             return []
-        by_time = sorted(self._totals.items(), key=lambda total: -total[1])
-        shares = ", ".join(f"{label} {seconds / whole_s:.0%}" for label, seconds in by_time)
-        lines = [f"In {_clock(whole_s)}: {shares}."]
+        lines = [f"In {_clock(whole_s)}: {_shares(self._totals, whole_s)}."]
         if self._ahead:
             away_s = whole_s - self._totals.get(self._ahead, 0)
             lines.append(f"Spans looking away or unseen: {self._count:,}, {_clock(away_s)} in all.")
@@ -73,7 +72,7 @@ class Timeline:
             self._open, self._rival = self._rival, None
 
     def _record(self, span: Span) -> None:
-        self._write(f"{span.start_s:.3f}", f"{span.end_s:.3f}", text_cell(span.label))
+        _write_span(self._file, span)
         self._totals[span.label] += span.end_s - span.start_s
         if span.label == self._ahead:
             return
@@ -84,10 +83,60 @@ class Timeline:
             self._shown.append((span.start_s, span.end_s, [span.label]))
             self._count += 1
 
-    def _write(self, *cells: str) -> None:
-        if self._file:
-            csv.writer(self._file, lineterminator="\n").writerow(cells)
-            self._file.flush()
+
+class ObjectTimeline:
+    """A span for each time that a label is in sight. Those of different labels may overlap."""
+
+    def __init__(self, file: TextIO | None = None) -> None:
+        self._file = file
+        self._open: dict[str, Span] = {}
+        self._in_sight: Collection[str] = ()
+        self._first_s: float | None = None
+        self._latest_s = self._step_s = 0.0
+        self._totals: defaultdict[str, float] = defaultdict(float)
+
+    def add(self, time_s: float, labels: Collection[str]) -> None:
+        if self._first_s is None:
+            _write(self._file, *Span._fields)
+            self._first_s = self._latest_s = time_s
+        self._step_s = time_s - self._latest_s
+        self._advance(time_s, _SHORTEST_S)
+        self._in_sight = labels
+
+    def close(self) -> None:
+        self._advance(self._latest_s + self._step_s, 0)
+
+    def summary(self) -> list[str]:
+        if not (whole_s := self._latest_s - (self._first_s or 0)):
+            return []
+        return [
+            f"In sight during {_clock(whole_s)}: {_shares(self._totals, whole_s) or 'nothing'}."
+        ]
+
+    def _advance(self, time_s: float, patience_s: float) -> None:
+        """The last frame lasted until now. End the spans that have been gone for long enough."""
+        for label in self._in_sight:
+            span = self._open.get(label, Span(self._latest_s, time_s, label))
+            self._open[label] = span._replace(end_s=time_s)
+        self._latest_s = time_s
+        for span in sorted(s for s in self._open.values() if time_s - s.end_s >= patience_s):
+            _write_span(self._file, self._open.pop(span.label))
+            self._totals[span.label] += span.end_s - span.start_s
+
+
+def _write_span(file: TextIO | None, span: Span) -> None:
+    _write(file, f"{span.start_s:.3f}", f"{span.end_s:.3f}", text_cell(span.label))
+
+
+def _write(file: TextIO | None, *cells: str) -> None:
+    if file:
+        csv.writer(file, lineterminator="\n").writerow(cells)
+        file.flush()
+
+
+def _shares(totals: Mapping[str, float], whole_s: float) -> str:
+    by_time = sorted(totals.items(), key=lambda total: -total[1])
+    return ", ".join(f"{label} {seconds / whole_s:.0%}" for label, seconds in by_time)
 
 
 def _clock(seconds: float) -> str:

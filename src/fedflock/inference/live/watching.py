@@ -21,9 +21,9 @@ from fedflock.inference.live.looking import Looking
 from fedflock.inference.live.readings import is_stream, readings
 from fedflock.inference.live.sensing import BesideVideo, Inbox, each_second
 from fedflock.inference.live.sight import Sight
-from fedflock.inference.live.timeline import Timeline
+from fedflock.inference.live.timeline import ObjectTimeline, Timeline
 from fedflock.inference.live.video import Video
-from fedflock.inference.model import Model, check_min_confidence
+from fedflock.inference.model import Model, ObjectModel, check_min_confidence
 from fedflock.progress import Progress
 
 if TYPE_CHECKING:
@@ -85,8 +85,7 @@ def watch(
     else:
         sight = looking.sight(seeing, progress)
         lines = _video_lines(video, sight, seeing.labels, sensors, out, progress)
-    ahead = label_for_ahead(seeing.labels) if isinstance(seeing, Model) else None
-    return _with_timeline(lines, timeline, ahead, progress)
+    return _with_timeline(lines, timeline, seeing, progress)
 
 
 @dataclass(frozen=True)
@@ -148,13 +147,21 @@ def _signal_lines(sensors: _Sensors, progress: Progress) -> Generator[Line, None
 
 
 def _with_timeline(
-    lines: Generator[Line, None, None], place: Place | None, ahead: str | None, progress: Progress
+    lines: Generator[Line, None, None],
+    place: Place | None,
+    model: Seeing | None,
+    progress: Progress,
 ) -> Generator[Line, None, None]:
     with ExitStack() as stack:
-        timeline = Timeline(ahead, None if place is None else stack.enter_context(_new_file(place)))
+        file = None if place is None else stack.enter_context(_new_file(place))
+        ahead = label_for_ahead(model.labels) if isinstance(model, Model) else None
+        timeline = ObjectTimeline(file) if isinstance(model, ObjectModel) else Timeline(ahead, file)
         try:
             for line in stack.enter_context(closing(lines)):
-                timeline.add(line["time_s"], in_words(line))
+                if isinstance(timeline, ObjectTimeline):
+                    timeline.add(line["time_s"], {entry["label"] for entry in line["objects"]})
+                else:
+                    timeline.add(line["time_s"], in_words(line.get("fused", line)))
                 yield line
         finally:
             timeline.close()

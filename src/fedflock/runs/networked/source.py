@@ -98,7 +98,8 @@ class RemoteSites:
                 facts.append(f"lacks {', '.join(lacking[:10])}{', ...' * (len(lacking) > 10)}")
             say(f"Site {site}: {'; '.join(facts)}.")
         if values := self.overview.mask_values:
-            key = ", ".join(f"{value} {label}" for value, label in zip(values, labels, strict=True))
+            pairs = sorted(zip(values, labels, strict=True))
+            key = ", ".join(f"{value} {label}" for value, label in pairs)
             say(f"The model's masks will hold: {key}.")
 
     def _terms(self, settings: Settings, plan: SplitPlan, run: str, noise: Noise | None) -> Terms:
