@@ -88,3 +88,9 @@ def test_fed_hoer_has_three_sites_for_each_set(sets, sites):
 def test_mistakes_are_explained(assignment, message):
     with pytest.raises(FedflockError, match=message):
         resolve(None, [assignment])
+
+
+@pytest.mark.parametrize(("budget", "width"), [("none", 48), (100, 48), (99, 32)])
+def test_a_short_budget_narrows_the_network(budget, width):
+    many = replace(FACES, samples=20_000, short_side=48)
+    assert decide(resolve(None, [f"budget={budget}"]), many).network.width == width

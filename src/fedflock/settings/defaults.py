@@ -38,6 +38,8 @@ _FEWEST_UNITS = 3
 """One each to train on, to tune on and to test on."""
 _STEPS_PER_ROUND = 36
 _MANY_IMAGES = 10_000
+_HURRIED_RATE = 200
+"""Images in the data for each second of the budget."""
 
 
 def decide(settings: Settings, data: Overview) -> Settings:
@@ -218,6 +220,8 @@ def _network(settings: Settings, data: Overview) -> dict[str, Any]:
     # Sites drift apart if they take many more steps than this between averages.
     local_epochs = min(max(round(_STEPS_PER_ROUND * batch_size * sites / samples, 2), 0.01), 1)
     epochs = min(max(2e6 / samples, 10), 60) if from_scratch else 10
+    # With time for only a few epochs, a narrower network gains more from twice as many.
+    is_hurried = settings.budget != "none" and settings.budget < data.samples / _HURRIED_RATE
     return {
         "image.size": size,
         "image.grey": data.is_grey,
@@ -225,7 +229,7 @@ def _network(settings: Settings, data: Overview) -> dict[str, Any]:
         "network.batch_size": batch_size,
         "network.local_epochs": local_epochs,
         "network.rounds": max(round(epochs / unless_auto(network.local_epochs, local_epochs)), 3),
-        "network.width": 48 if data.samples >= _MANY_IMAGES else 32,
+        "network.width": 48 if data.samples >= _MANY_IMAGES and not is_hurried else 32,
     }
 
 
