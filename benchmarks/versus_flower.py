@@ -82,7 +82,7 @@ def poses(options: argparse.Namespace) -> None:
         rounds=10,
         settings=FIRST_TRIAL | {"learning_rate": 1e-3, "batch_size": 32, "frozen_stages": 0},
         grey=False,
-        bfloat16=has_bfloat16(),
+        bfloat16=False,  # MobileNet trains more slowly in it.
         space=RANGES
         | {"learning_rate": (2e-4, 5e-3), "batch_size": [16, 32], "frozen_stages": [0, 2, 4]},
         budget=options.budget or 360,
@@ -105,7 +105,7 @@ def fer(options: argparse.Namespace) -> None:
         sites=3,
         rounds=3,
         settings=FIRST_TRIAL | {"learning_rate": 3e-3, "batch_size": 64, "mirror": True},
-        width=48,
+        width=options.width,
         bfloat16=has_bfloat16(),
         # Short trials would choose too little augmentation and decay for the long training.
         space={"learning_rate": (5e-4, 1e-2), "batch_size": [32, 64, 128]},
@@ -114,7 +114,8 @@ def fer(options: argparse.Namespace) -> None:
     )
     describe(theirs := run_peer(options.fer, {}, task))
     for budget in (round(task.budget / parts) for parts in LADDER):
-        if race(f"--budget {budget}", theirs, options.fer, {"budget": budget}):
+        settings = {"budget": budget, "network.width": task.width}
+        if race(f"--budget {budget}", theirs, options.fer, settings):
             break
 
 
@@ -143,7 +144,8 @@ def race(
     is_reached = ours.accuracy >= theirs.leaders[-1].test_accuracy - 1e-6
     verdict = (
         f"{first_reached(theirs) / ours.seconds:.1f}x, "
-        f"or {theirs.study_seconds / ours.seconds:.1f}x against the whole study"
+        f"{theirs.leaders[-1].seconds / ours.seconds:.1f}x against the chosen model, "
+        f"{theirs.study_seconds / ours.seconds:.1f}x against the whole study"
         if is_reached
         else "short of the peer"
     )
@@ -189,6 +191,7 @@ def main() -> None:
     parser.add_argument("--poses", type=Path, help="laid out as <label>/<person>/image")
     parser.add_argument("--fer", type=Path, help="holds fer2013.csv and fer2013new.csv")
     parser.add_argument("--budget", type=float, help="the peer's seconds for each study")
+    parser.add_argument("--width", type=int, default=48, help="of both sides' network on FER+")
     options = parser.parse_args()
     names = options.questions or list(QUESTIONS)
     for name in names:
