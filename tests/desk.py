@@ -18,6 +18,7 @@ from wearables import write_recordings, write_table
 
 import fedflock
 from fedflock.cli.commands import app
+from fedflock.comparison.lineup import parse_methods
 from fedflock.runs import networked
 from fedflock.runs.options import settings_from
 
@@ -84,17 +85,13 @@ class Desk:
         (folder / "site.pub").symlink_to("d/site.pub")  # As the site would send it.
         monkeypatch.chdir(folder)
         monkeypatch.setattr(signal, "signal", lambda *_: None)
-        train, compare = partial(_tiny, fedflock.train), partial(_tiny, fedflock.compare)
+        train, compare = partial(_tiny, fedflock.train), partial(_brief, fedflock.compare)
         demo = import_module("fedflock.runs.demo")
         for home, name, stand_in in [
             (fedflock, "train", train),
             (demo, "train", train),
             (demo, "write_digits", _write_digits),
-            (
-                fedflock,
-                "compare",
-                lambda *args, **options: compare(*args, **options | {"seeds": 2}),
-            ),
+            (fedflock, "compare", compare),
             # The tests of real federations run these; here their options are only checked.
             (fedflock, "serve", lambda *_, **options: _check(options)),
             (fedflock, "join", lambda *_, **options: None),
@@ -124,6 +121,11 @@ def _tiny(function, data, out, **options):
     given, tiny = options.get("set", {}), TINY[Path(data).name]
     settings = given | tiny if isinstance(given, dict) else [*given, *as_options(tiny)[1::2]]
     return function(data, out, **options | {"set": settings, "trials": 2, "budget": None})
+
+
+def _brief(compare, data, out, *, methods=(), **options):
+    first = parse_methods(methods)[:1]
+    return _tiny(compare, data, out, **options | {"methods": first, "seeds": 2, "sites": 2})
 
 
 def _write_digits(folder):
