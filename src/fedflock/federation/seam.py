@@ -1,7 +1,7 @@
 """The coordinator holds no sample: it sends typed requests, and gets arrays back."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
 
@@ -24,6 +24,10 @@ class Request(Record, ABC, arbitrary_types_allowed=True):
     @abstractmethod
     def answer(self, site: Any) -> Arrays:
         """Runs at a site. Every site gives the same names and shapes, and the values add up."""
+
+    def fork_key(self, site: Any) -> Hashable | None:
+        """Set if a forked process may answer: it names whatever the site must have made first."""
+        return None
 
 
 class Trained(NamedTuple):

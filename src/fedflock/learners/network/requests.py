@@ -17,6 +17,8 @@ from fedflock.learners.network.models import Architecture
 from fedflock.learners.network.predictor import Predictor
 from fedflock.learners.site import ImageSite
 
+_MOST_WEIGHTS_FORKED = 500_000
+"""Larger networks spend their time in kernels, which threads run side by side."""
 _PIXELS_WORTH_CONVERTING = 32 * 16 * 16
 _PIXELS_PER_BATCH = 128 * 48 * 48
 """For passes without gradients: what keeps the activations in the processor's cache."""
@@ -26,6 +28,12 @@ class _NetworkRequest(ModelRequest):
     architecture: Architecture
     preprocessing: Preprocessing
     mirror: tuple[int, ...] | None
+
+    def fork_key(self, site: ImageSite) -> Preprocessing | None:
+        is_small = len(self.arrays["weights"]) <= _MOST_WEIGHTS_FORKED
+        # PyTorch's own threads, for a second core or for any accelerator, do not survive a fork.
+        is_plain = site.threads == 1 and not torch.accelerator.device_count()
+        return self.preprocessing if is_small and is_plain else None
 
     def pixels(self, site: ImageSite, rows: Integers) -> torch.Tensor:
         return torch.from_numpy(site.store.view(self.preprocessing).pixels[rows]).to(site.device)
