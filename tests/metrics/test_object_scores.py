@@ -111,6 +111,7 @@ def test_the_figures_at_the_working_threshold():
     total = tally_objects([found, boxes()], [truth, (boxes(), np.zeros(0, bool))], 2, np.arange(2))
     scores = summarise_objects(total, "ab", 0, threshold=0.5)
     assert (scores.precision, scores.recall, scores.accuracy) == pytest.approx((1 / 3, 0.5, 0.25))
+    assert scores.cautions()[0] == "Left out of the mAP, with no test object: b."
     assert scores.mean_iou == pytest.approx(0.75)
     assert scores.false_positive_rate == pytest.approx(1 / 3)
     assert scores.mse == pytest.approx((0.1**2 + 0.6**2 + 0.5**2 + 1) / 4)

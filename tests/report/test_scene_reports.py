@@ -22,6 +22,14 @@ def test_a_detector_is_judged_by_map_and_shows_its_curves():
     assert "from a confidence of 0.4" in page.text
 
 
+def test_thin_and_unfound_labels_are_named_beside_the_headline():
+    metrics = example_scene_metrics("objects")
+    thin, unfound = metrics.lines("test data")[2:]
+    assert (thin[:20], thin[-11:]) == ("Under 5 test objects", ": cat, dog.")
+    assert unfound == "Never found at the working threshold: dog."
+    assert f"{thin}{unfound}" in page_of(metrics).text
+
+
 def test_a_segmenter_is_judged_by_mean_iou_and_shows_its_confusion():
     page = page_of(example_scene_metrics("masks"))
     assert "25.0% mean IoU on" in page.text

@@ -27,6 +27,8 @@ CONFIDENCES = np.concatenate(
 _BINS = len(CONFIDENCES)
 _BITS = 1 << np.arange(len(IOU_THRESHOLDS))
 _THRESHOLD_WITHOUT_HITS = 0.5
+_FEW_OBJECTS = 5
+_MOST_NAMED = 10
 
 
 class ObjectClassScores(Record):
@@ -77,6 +79,17 @@ class ObjectScores(Scored):
             f"mAP@0.5:0.95 {self.map50_95:.1%}; precision {self.precision:.1%} and recall "
             f"{self.recall:.1%} from a confidence of {self.threshold:.5g}."
         )
+
+    def cautions(self) -> list[str]:
+        tested = [each for each in self.classes if each.objects]
+        cases = {
+            "Left out of the mAP, with no test object": [c for c in self.classes if not c.objects],
+            f"Under {_FEW_OBJECTS} test objects, yet as much weight in the mAP as any label": [
+                each for each in tested if each.objects < _FEW_OBJECTS
+            ],
+            "Never found at the working threshold": [each for each in tested if not each.recall],
+        }
+        return [f"{case}: {_named(classes)}." for case, classes in cases.items() if classes]
 
 
 def tally_objects(
@@ -191,6 +204,11 @@ def summarise_objects(
             for place, label in enumerate(labels)
         ],
     )
+
+
+def _named(classes: Sequence[ObjectClassScores]) -> str:
+    names, more = ", ".join(each.label for each in classes[:_MOST_NAMED]), classes[_MOST_NAMED:]
+    return f"{names} and {len(more):,} more" if more else names
 
 
 def _match(found: Objects, truth: Objects, ignored: Flags) -> tuple[Flags, Flags, Floats]:

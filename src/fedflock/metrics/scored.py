@@ -24,8 +24,13 @@ class Scored(Record, ABC):
     def headline(self) -> str:
         return f"{self.figure:.1%}"
 
+    def cautions(self) -> list[str]:
+        """What the headline would hide."""
+        return []
+
     def lines(self, tested_on: str) -> list[str]:
-        return [f"{opening(self.title)} {self.headline()} on {tested_on}.", self.details()]
+        first = f"{opening(self.title)} {self.headline()} on {tested_on}."
+        return [first, self.details(), *self.cautions()]
 
     def __repr__(self) -> str:
         """Short, for prompts and notebooks: `model_dump()` has the rest."""

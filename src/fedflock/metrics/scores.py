@@ -64,9 +64,8 @@ class Scores(Scored):
         low, high = self.interval
         return f"{self.accuracy:.1%} (95% interval {low:.1%} to {high:.1%})"
 
-    def lines(self, tested_on: str) -> list[str]:
-        remarks = ["One person was tested, which allows no interval: add people."]
-        return super().lines(tested_on) + (remarks if self.people == 1 else [])
+    def cautions(self) -> list[str]:
+        return ["One person was tested, which allows no interval: add people."] * (self.people == 1)
 
 
 def summarise(total: Arrays, labels: Sequence[str], people: int) -> Scores:

@@ -100,7 +100,8 @@ def say_summary(command: Command, metrics: Metrics) -> None:
     for line in metrics.federation.lines() if metrics.federation else ():
         say(line)
     if (budget := command.settings.budget) != "none" and metrics.cost.seconds > budget:
-        say(f"The budget of {budget:g} s could not be met: try --folds 1, or a larger one.")
+        advice = "--folds 1, or a larger one" if metrics.fold_accuracies[1:] else "a larger one"
+        say(f"The budget of {budget:g} s could not be met: try {advice}.")
     say(f"Took {duration(metrics.cost.seconds)}. See {folder.report_file} and {folder.model_file}")
 
 
