@@ -25,10 +25,6 @@ from fedflock.progress import Progress, duration
 
 T = TypeVar("T")
 
-_ATTEMPTS = 3
-_PASSING = ("late", "gone")
-"""Faults that waiting may mend."""
-
 
 @dataclass(frozen=True)
 class Budget:
@@ -194,9 +190,9 @@ class RemoteFederation(Federation):
         """Try with whoever is there; wait and try again only while that is too few."""
         faults: dict[str, str] = {}
         until, missing = None, None
-        for _ in range(_ATTEMPTS):
+        for _ in range(letters.ATTEMPTS):
             invited = self._journal.summed_by(inquiry.digest) or asked
-            willing = [site for site in invited if faults.get(site, "gone") in _PASSING]
+            willing = [site for site in invited if faults.get(site, "gone") in letters.PASSING]
             if missing := lack(willing):
                 break
             sites = self._present(willing)

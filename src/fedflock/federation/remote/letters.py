@@ -49,6 +49,9 @@ REASONS = {
     "failed": "failed to answer; its own terminal says why",
 }
 """A site sends only a key of this table, so no path or exception text can leave it."""
+PASSING = ("late", "gone")
+"""The reasons that waiting may mend."""
+ATTEMPTS = 3
 
 
 class Refusal(Exception):

@@ -2,12 +2,20 @@
 
 import threading
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import TypeVar
 
 from pydantic import ValidationError
 
-from fedflock.federation.remote.letters import REASONS, REPLIES, Letter, Refused, Reply
+from fedflock.federation.remote.letters import (
+    ATTEMPTS,
+    PASSING,
+    REASONS,
+    REPLIES,
+    Letter,
+    Refused,
+    Reply,
+)
 from fedflock.federation.remote.parcels import Buffer, Line, wrap
 from fedflock.federation.seam import Traffic
 
@@ -61,6 +69,26 @@ class Post:
                 yield names[address], reply, b""
             else:
                 yield names[address], Refused(reason="garbled"), b""
+
+    def insist(
+        self, letter: Letter, sites: Iterable[str], expected: type[R], wait: float
+    ) -> dict[str, R | Refused]:
+        """For a letter that every site must answer: wait for those that are away, and ask again.
+
+        A slow machine can miss its heartbeats while it loads PyTorch.
+        """
+        replies: dict[str, R | Refused] = {}
+        owing = set(sites)
+        for attempt in range(ATTEMPTS):
+            if attempt and not owing <= self.wait_for(owing.issubset, wait):
+                break
+            for site, reply, _ in self.send(dict.fromkeys(sorted(owing), letter), expected):
+                replies[site] = reply
+                if not (isinstance(reply, Refused) and reply.reason in PASSING):
+                    owing.remove(site)
+            if not owing:
+                break
+        return replies
 
     def _count(self, to_sites: int = 0, from_sites: int = 0) -> None:
         with self._counting:

@@ -149,8 +149,8 @@ class RemoteSites:
 
     def _take_census(self, terms: Terms) -> Terms:
         members = dict(terms.members)
-        prepare = dict.fromkeys(members, letters.Prepare(terms=terms))
-        for site, reply, _ in self._post.send(prepare, letters.Prepared):
+        prepare, wait = letters.Prepare(terms=terms), self.settings.federation.wait
+        for site, reply in self._post.insist(prepare, members, letters.Prepared, wait).items():
             if isinstance(reply, letters.Refused):
                 raise FedflockError(
                     f"Site {site} {letters.REASONS[reply.reason]}: see what its terminal says."

@@ -16,8 +16,15 @@ _BATCH_SIZE = 4
 
 def adapt(score: ScoreDecoder, cells: Cells, site: ImageSite, strength: float) -> ScoreDecoder:
     samples = len(site.rows_in(cells))
-    steps = brief_steps(cells, samples, _BATCH_SIZE, strength) | {"precision": "auto"}
-    update = TrainDecoder(**dict(score) | steps).answer(site)["update"]
+    update = TrainDecoder(
+        **brief_steps(cells, samples, _BATCH_SIZE, strength),
+        architecture=score.architecture,
+        source=score.source,
+        views=score.views,
+        views_used=score.views.count,
+        precision="auto",
+        arrays=score.arrays,
+    ).answer(site)["update"]
     weights = score.arrays["weights"] + update / samples
     return score.model_copy(update={"arrays": {"weights": weights}})
 
