@@ -1,5 +1,12 @@
 import pytest
-from networked.harness import COLUMNS, SITES, Deployment, write_sites, write_tables
+from networked.harness import (
+    COLUMNS,
+    SITES,
+    Deployment,
+    write_scene_sites,
+    write_sites,
+    write_tables,
+)
 from synthetic import as_options
 
 STANDING = ("--stay", "--set", "policy.inspected=true")
@@ -31,4 +38,13 @@ def standing_tables(tmp_path_factory):
     with Deployment(tmp_path_factory.mktemp("standing"), tables) as deployment:
         for site in SITES:
             deployment.join(site, *STANDING, *as_options(COLUMNS), data=tables / f"{site}.csv")
+        yield deployment
+
+
+@pytest.fixture(scope="module")
+def standing_objects(tmp_path_factory, untrained_backbones):
+    data = write_scene_sites(tmp_path_factory.mktemp("objects"))
+    with Deployment(tmp_path_factory.mktemp("standing"), data) as deployment:
+        for site in SITES:
+            deployment.join(site, *STANDING)
         yield deployment

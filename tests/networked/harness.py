@@ -1,6 +1,7 @@
 """Real federations on loopback, with every site a process of its own."""
 
 import json
+import shutil
 import socket
 import subprocess
 import sys
@@ -8,6 +9,7 @@ import time
 from contextlib import ExitStack
 from pathlib import Path
 
+from scenes import write_objects
 from synthetic import BACKBONES, COMMAND, HEAD, as_options, write_images
 from wearables import write_table
 
@@ -27,6 +29,14 @@ def write_sites(root, *, people=5, each=4):
         write_images(root / site, people=people, each=each, seed=seed)
         for folder in list((root / site).glob("*/p*")):
             folder.rename(folder.with_name(f"patient{site}{folder.name}"))
+    return root
+
+
+def write_scene_sites(root, write=write_objects):
+    write(root, images=54, sites=len(SITES))
+    for number, site in enumerate(SITES):
+        (root / f"site{number}").rename(root / site)
+        shutil.copy(root / "classes.txt", root / site)
     return root
 
 

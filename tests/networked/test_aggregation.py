@@ -12,10 +12,13 @@ from fedflock.federation.privacy import masking, noise
 from fedflock.federation.privacy.policy import Policy
 from fedflock.federation.remote import letters, responder
 from fedflock.federation.remote.carrier import Budget
+from fedflock.federation.remote.checks import cap_weight, fault_in
 from fedflock.federation.remote.letters import REASONS, REPLIES, Noise
 from fedflock.federation.remote.parcels import Parcel, pack_arrays, wrap
 from fedflock.federation.rounds import run_round
 from fedflock.federation.strategies import ServerSettings
+from fedflock.runs.networked.agreement import check_mode
+from fedflock.settings import resolve
 
 both_modes = pytest.mark.parametrize("masked", [True, False], ids=["masked", "inspected"])
 
@@ -114,6 +117,49 @@ def test_sites_refuse_to_have_the_same_values_summed_with_other_sites(toy):
     federation.away = {"s2"}
     with pytest.raises(FedflockError, match=REASONS["repeated"]):
         federation.carrier(state="forgetful").total(step())
+
+
+@pytest.mark.parametrize("change", [{"focus": 2.0}, {"focus": 0.0}, {"usual_loss": 0.5}])
+def test_sites_refuse_to_have_the_same_values_summed_with_other_weights(toy, change):
+    federation, request = toy(), step().model_copy(update={"focus": 1.0})
+    for _ in range(2):
+        federation.carrier().total(request)
+    with pytest.raises(FedflockError, match=REASONS["repeated"]):
+        federation.carrier().total(request.model_copy(update=change))
+
+
+@pytest.mark.parametrize(("weight", "fault"), [(10, None), (0, "counts"), (300, "counts")])
+def test_a_site_cannot_weigh_itself_at_will(weight, fault):
+    reply = {"update": np.ones(2), "samples": np.array(10), "weight": np.array(float(weight))}
+    assert fault_in(reply, 10, 1e6) == fault
+    assert cap_weight(reply, 5)
+    assert (reply["update"].tolist(), reply["weight"]) == ([0.5, 0.5], weight / 2)
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"search.space": {"server.focus": [1, 2]}}, "CAViaR's weightings"),
+        ({"search.space": {"server.strategy": ["caviar", "fedavg"]}}, "CAViaR's weightings"),
+        ({"privacy.epsilon": 8}, "server.focus=0"),
+    ],
+)
+def test_weighting_by_loss_is_refused_where_it_would_tell_too_much(settings, message):
+    caviar = {"server.strategy": "caviar"}
+    check_mode(resolve(None, caviar | {"search.space": {"server.memory": [0, 0.5]}}))
+    with pytest.raises(FedflockError, match=message):
+        check_mode(resolve(None, caviar | settings))
+
+
+@pytest.mark.parametrize(("lapses", "outcome"), [(2, "prepared"), (3, "refused")])
+def test_a_site_that_falls_silent_while_it_prepares_is_asked_again(toy, lapses, outcome):
+    federation, silences = toy(), iter(["gone"] * lapses)
+    federation.meddle = lambda site, *_: next(silences, None) if site == "s1" else None
+    prepare = letters.Prepare(terms=federation.terms)
+    replies = federation.post.insist(prepare, federation.sites, letters.Prepared, 0)
+    assert [replies[site].type for site in ("s0", "s1")] == ["prepared", outcome]
+    asked = [site for site, letter, _ in federation.heard if letter.type == "prepare"]
+    assert asked == ["s0", "s1", "s2", "s1", "s1"]
 
 
 def test_a_site_will_not_unmask_itself_alone(toy):
@@ -346,4 +392,4 @@ def test_arrays_divide_exactly_one_totals_cost():
 
 
 def test_a_letter_of_another_version_is_refused(toy):
-    assert replay(toy(), "s0", letters.Hello(protocol=2)).reason == "version"
+    assert replay(toy(), "s0", letters.Hello(protocol=letters.PROTOCOL + 1)).reason == "version"

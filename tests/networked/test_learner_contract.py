@@ -2,28 +2,60 @@
 
 import importlib
 import pkgutil
+import shutil
 import signal
 from typing import get_args
 
 import numpy as np
 import pytest
-from networked.harness import COLUMNS, ONE_BACKBONE, wait_until
-from synthetic import HEAD, NETWORK
+from networked.harness import COLUMNS, ONE_BACKBONE, PATIENCE, wait_until, write_scene_sites
+from PIL import Image
+from scenes import VOID, write_masks
+from synthetic import BACKBONES, HEAD, NETWORK, SIZE
 
 import fedflock
 import fedflock.learners
 from fedflock.federation.seam import Request
 from fedflock.runs.networked.catalogue import REQUESTS
-from fedflock.runs.networked.personal import ADAPTERS
+from fedflock.runs.networked.personal.choice import ADAPTERS
 from fedflock.settings import Settings
 
 # Rounding grows with every step of training, and fastest in half precision.
 STEADY = {"network.threads": 1, "network.precision": "float32", "network.optimiser": "sgd"}
-LEARNERS = {
+DECODER = STEADY | {
+    "scene.backbone": "none",
+    "scene.width": 96,
+    "scene.height": 64,
+    "scene.views": 2,
+    "network.width": 16,
+    "network.rounds": 4,
+    "network.learning_rate": 0.05,
+    "search.method": "none",
+    "alone": 0,
+}
+SEGMENTER = DECODER | {
+    "network.optimiser": "adamw",
+    "network.learning_rate": 0.03,
+    "network.rounds": 8,
+}
+PIPELINE = STEADY | {
+    "learner": "pipeline",
+    "server.strategy": "caviar",
+    "network.width": 4,
+    "network.rounds": 2,
+    "pipeline.backbone": BACKBONES[0],
+    "pipeline.patch": SIZE,
+    "pipeline.textures": False,
+    "pipeline.head_width": 8,
+    "pipeline.head_rounds": 2,
+    "pipeline.iterations": 1,
+}
+CLASSIFIERS = {
     "head": HEAD | {"folds": 3},
     "network": NETWORK | STEADY,
     "forest": {"forest.trees": 8, "forest.depth": 3, "folds": 3, "search.method": "none"},
 }
+LEARNERS = CLASSIFIERS | {"detector": DECODER, "segmenter": SEGMENTER, "pipeline": PIPELINE}
 MODES = ("masked", "inspected")
 SHORT_NETWORK = LEARNERS["network"] | {"search.method": "none", "alone": 0}
 
@@ -37,7 +69,8 @@ def predictions(run, data):
 def test_the_contract_covers_every_learner():
     named, _auto = get_args(Settings.model_fields["learner"].annotation)
     assert set(get_args(named)) == set(LEARNERS)
-    assert len(ADAPTERS) == len(LEARNERS)
+    assert ADAPTERS.keys() <= REQUESTS.keys()
+    assert len(ADAPTERS) == len(LEARNERS) - 1  # Detectors and segmenters share theirs.
 
 
 def test_sites_know_every_request_of_every_learner():
@@ -61,7 +94,7 @@ def test_sites_know_every_request_of_every_learner():
 @pytest.mark.parametrize(
     ("learner", "more"),
     [
-        *((learner, {"federation.mode": mode}) for learner in LEARNERS for mode in MODES),
+        *((learner, {"federation.mode": mode}) for learner in CLASSIFIERS for mode in MODES),
         ("forest", {"federation.mode": "inspected", "forest.pooled": True}),
     ],
     ids=lambda value: "-".join(map(str, value.values())) if isinstance(value, dict) else value,
@@ -86,6 +119,63 @@ def test_real_sites_give_the_local_result(request, learner, more, tmp_path):
     assert metrics.sites == (expected.sites if mode == "inspected" else [])
     assert (metrics.federation.mode, metrics.federation.absences) == (mode, [])
     assert not metrics.unseen_people
+
+
+@pytest.mark.parametrize(
+    "settings", [DECODER | {"server.strategy": "caviar"}, PIPELINE], ids=["detector", "pipeline"]
+)
+def test_real_sites_give_the_local_boxes(standing_objects, settings, tmp_path):
+    data = standing_objects.data
+    expected = fedflock.train(data, tmp_path / "local", set=settings, quiet=True)
+    metrics = standing_objects.serve(tmp_path / "real", settings)
+
+    assert (metrics.objects, metrics.threshold) == (expected.objects, expected.threshold)
+    assert metrics.map50 == pytest.approx(expected.map50, abs=1e-3)
+    assert (metrics.federation.mode, metrics.federation.absences) == ("masked", [])
+    real, local = (fedflock.predict(tmp_path / run, data / "a") for run in ("real", "local"))
+    assert real
+    assert [box[:2] for box in real] == [box[:2] for box in local]
+    np.testing.assert_allclose([box[2:] for box in real], [box[2:] for box in local], atol=0.01)
+
+
+def test_sites_with_other_mask_values_and_names_give_the_local_masks(deployment, tmp_path):
+    data = write_scene_sites(tmp_path / "data", write_masks)
+    shutil.rmtree(data / "c")
+    for path in data.glob("b/masks/*"):  # Site b never saw a disc.
+        mask = np.array(Image.open(path))
+        Image.fromarray(np.where(mask == 2, np.uint8(VOID), mask)).save(path)
+    own = shutil.copytree(data / "b", tmp_path / "own")
+    (own / "classes.txt").write_text("Wedge\nbrick\nbackground")
+    own_values = np.array([2, 1, VOID, 0] + [VOID] * 252, np.uint8)
+    for path in own.glob("masks/*"):
+        Image.fromarray(own_values[Image.open(path)]).save(path)
+    deployment.join("a", data=data / "a")
+    keeper = deployment.join("b", "--out", tmp_path / "kept", data=own)
+    expected = fedflock.train(data, tmp_path / "local", set=SEGMENTER, quiet=True)
+    sites = {"federation.train": "a,b", "data.label_map.brick": "block"}
+    metrics = deployment.serve(tmp_path / "real", SEGMENTER | sites)
+    assert keeper.wait(PATIENCE) == 0
+
+    assert metrics.mean_iou == pytest.approx(expected.mean_iou, abs=0.02)
+    assert metrics.mean_iou > 0.27  # Background everywhere would give 0.22.
+    image = np.array(Image.open(data / "a" / "images" / "0000.png"))
+    real, local, kept = (fedflock.load(tmp_path / run) for run in ("real", "local", "kept"))
+    assert np.mean(real(image) == local(image)) > 0.98
+    assert (real.card.values, kept.card.values) == ([0, 1, 2, 3], [2, 1, 3, 0])
+    assert fedflock.evaluate(tmp_path / "kept", own).mean_iou > 0.35
+
+
+def test_a_detector_is_tested_at_an_evaluation_site_and_refuses_noise(standing_objects, tmp_path):
+    with pytest.raises(fedflock.FedflockError, match="detector learner has no differential"):
+        standing_objects.serve(tmp_path / "noisy", DECODER | {"privacy.epsilon": 8})
+    before = len(standing_objects.audit("c"))
+    metrics = standing_objects.serve(tmp_path / "run", DECODER | {"federation.evaluate": "c"})
+
+    asked = {entry.get("request") for entry in standing_objects.audit("c")[before:]} - {None}
+    assert asked == {"CountSamples", "ScoreDecoder"}
+    scores = fedflock.evaluate(tmp_path / "run", standing_objects.data / "c")
+    assert (scores.samples, scores.objects) == (metrics.samples, metrics.objects)
+    assert scores.map50 == pytest.approx(metrics.map50, abs=0.02)
 
 
 def test_a_killed_coordinator_resumes_to_the_same_model(standing, tmp_path):

@@ -15,6 +15,8 @@ from fedflock import FedflockError
 from fedflock.data.splits import SplitPlan
 from fedflock.features.backbones import Pass, Tap, load_backbone
 from fedflock.features.preprocessing import Preprocessing
+from fedflock.features.pyramids import PyramidSource, load_pyramid
+from fedflock.features.scenes import Frame
 from fedflock.federation.privacy.policy import Policy
 from fedflock.federation.remote.letters import Noise, Question, Refusal
 from fedflock.learners.census import CountSamples
@@ -22,12 +24,17 @@ from fedflock.learners.gradient.replica import Replica
 from fedflock.learners.head.requests import SumFeatures
 from fedflock.learners.network.models import Architecture, build
 from fedflock.learners.network.requests import Train
+from fedflock.learners.scenes.decoder import DecoderShape
+from fedflock.learners.scenes.requests import ScoreDecoder
+from fedflock.learners.scenes.views import Views
 from fedflock.progress import Progress
 from fedflock.runs.holdings import Holdings
 from fedflock.runs.networked import catalogue
+from fedflock.runs.networked.limits import Holding
 from fedflock.runs.networked.private import answer_bounded
 from fedflock.settings import resolve
 
+HOLDING = Holding(samples=1000, classes=3)
 SHAPE = Architecture(model="small", width=4, dense=0, size=16, channels=3, classes=3)
 
 
@@ -80,17 +87,61 @@ def features_request():
 def test_a_request_past_the_limits_is_refused(change, reason):
     request, policy = train_request(), Policy(models=["test_*"])
     sound = Question.of(request)
-    assert catalogue.admit(sound, request.arrays, policy, may_train=True).epochs == 1
+    assert catalogue.admit(sound, request.arrays, policy, HOLDING).epochs == 1
     changed = Question(kind="Train", values=sound.values | change)
     with pytest.raises(Refusal) as refusal:
-        catalogue.admit(changed, request.arrays, policy, may_train=True)
+        catalogue.admit(changed, request.arrays, policy, HOLDING)
     assert refusal.value.reason == reason
+
+
+@pytest.mark.parametrize(
+    ("part", "change", "message"),
+    [
+        ("source", {"backbone": "resnet152"}, "policy.models"),
+        ("source", {"finest": 16}, "does not fit its backbone"),
+        ("architecture", {"maps": [[4096, 4096, 12]]}, "policy.max_batch_megabytes"),
+        ("architecture", {"width": 512}, "do not fit the network"),
+        ("architecture", {"classes": 1000}, "more labels"),
+        ("views", {"count": 10**6}, "out of bounds"),
+    ],
+)
+def test_a_scene_request_past_the_limits_is_refused(part, change, message):
+    source = PyramidSource(backbone="none", frame=Frame(width=512, height=288), finest=8)
+    shape = DecoderShape(task="objects", maps=load_pyramid(source).shapes, width=8, classes=3)
+    views = Views(count=1, strength=0, mirror=False)
+    request = ScoreDecoder(
+        architecture=shape, source=source, views=views, cells=(0,), precision="auto"
+    )
+    sound, arrays = Question.of(request), {"weights": Replica(shape.build()).flat_weights()}
+    assert catalogue.admit(sound, arrays, Policy(), HOLDING).source == source
+    values = sound.values | {part: sound.values[part] | change}
+    with pytest.raises(Refusal, match=message):
+        catalogue.admit(Question(kind=sound.kind, values=values), arrays, Policy(), HOLDING)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"segnet": {"width": 512, "classes": 3}}, "do not fit the network"),
+        ({"head": {"inputs": 10**6, "width": 4096, "classes": 3}}, "do not fit the network"),
+        ({"description": {"backbone": "vgg19", "patch": 32, "textures": True}}, "policy.models"),
+        ({"description": {"backbone": "none", "patch": 512, "textures": True}}, "policy.max_size"),
+    ],
+)
+def test_a_pipeline_request_past_the_limits_is_refused(change, message):
+    frame, change = {"width": 32, "height": 32}, dict(change)
+    design = {"task": "masks", "segnet": frame, "description": change.pop("description", None)}
+    values = {"design": design, "preprocessing": frame, "cells": [0]} | change
+    with pytest.raises(Refusal, match=message):
+        catalogue.admit(Question(kind="ScorePipeline", values=values), {}, Policy(), HOLDING)
 
 
 @pytest.mark.parametrize(("kind", "may_train"), [("Path", True), ("Train", False)])
 def test_only_listed_requests_that_fit_the_role_are_answered(kind, may_train):
     with pytest.raises(Refusal):
-        catalogue.admit(Question(kind=kind, values={}), {}, Policy(), may_train=may_train)
+        catalogue.admit(
+            Question(kind=kind, values={}), {}, Policy(), HOLDING._replace(may_train=may_train)
+        )
 
 
 def test_a_backbone_that_cannot_be_made_is_one_sentence():
@@ -99,7 +150,7 @@ def test_a_backbone_that_cannot_be_made_is_one_sentence():
     values = question.values | {"preprocessing": {"size": 32}, "taps": [tap]}
     with pytest.raises(FedflockError, match=r"^There is no timm model called 'no_such_model'"):
         catalogue.admit(
-            Question(kind="SumFeatures", values=values), {}, Policy(models=["*"]), may_train=True
+            Question(kind="SumFeatures", values=values), {}, Policy(models=["*"]), HOLDING
         )
 
 

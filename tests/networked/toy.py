@@ -25,6 +25,8 @@ QUIET = Progress(quiet=True)
 class Step(Request):
     cells: tuple[int, ...] = (0,)
     number: int = 0
+    focus: float = 0.0
+    usual_loss: float = 0.0
 
     def answer(self, site):
         return {"update": site.update * site.samples, "samples": np.array(site.samples)}
