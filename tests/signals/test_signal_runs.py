@@ -133,5 +133,5 @@ def test_data_of_the_wrong_kind_is_named(wrists, bars, tmp_path):
         fedflock.evaluate(wrists[2], bars, quiet=True)
     with pytest.raises(fedflock.FedflockError, match="holds no recording"):
         fedflock.predict(wrists[2], bars, quiet=True)
-    with pytest.raises(fedflock.FedflockError, match="is signals, which the .* does not take"):
+    with pytest.raises(fedflock.FedflockError, match="is signals, which the network"):
         fedflock.train(wrists[0], tmp_path, recipe="fed-hoer", quiet=True)

@@ -36,7 +36,7 @@ class Account(Record):
     def lines(self) -> list[str]:
         lines = [
             f"Replies were masked: the coordinator saw only totals over at least "
-            f"{self.min_people} people."
+            f"{self.min_people} people, counting a sample with no subject id as one."
             if self.mode == "masked"
             else "Replies were inspected: the coordinator saw each site's own."
         ]
