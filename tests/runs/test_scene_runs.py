@@ -8,6 +8,7 @@ from scenes import CLASSES, write_masks, write_objects
 import fedflock
 from fedflock.errors import FedflockError
 from fedflock.learners.scenes.requests import TrainDecoder
+from fedflock.learners.scenes.trainee import DecoderTrainee
 
 TINY = {
     "scene.backbone": "none",
@@ -44,6 +45,19 @@ def test_a_detector_finds_shapes_in_new_images(detector, tmp_path):
     assert metrics.map50 > 0.7
     fresh = write_objects(tmp_path, images=30, sites=0, size=(192, 128), seed=1)
     assert fedflock.evaluate(run, fresh, quiet=True).map50 > 0.7
+
+
+def test_the_round_kept_has_the_best_boxes_whatever_the_loss(boxes, tmp_path, monkeypatch):
+    validate = DecoderTrainee.validate
+
+    def with_rising_loss(trainee, weights, seed):
+        return validate(trainee, weights, seed)._replace(loss=seed[-1])
+
+    monkeypatch.setattr(DecoderTrainee, "validate", with_rising_loss)
+    metrics = train(boxes, tmp_path / "run", {"network.rounds": 6})
+    first, last = (point.validation_accuracy for point in metrics.curve)
+    assert metrics.search.validation_accuracy == pytest.approx(last)
+    assert last > first
 
 
 def test_the_figure_is_that_of_the_exported_segmenter(tmp_path):

@@ -217,7 +217,7 @@ def load(run: str | os.PathLike[str]) -> "AnyModel":
     if file.is_file():
         return open_model(file.read_bytes(), str(file))
     if (path / "settings.toml").is_file():
-        raise FedflockError(f"The run in {path} is unfinished: finish it with train --resume.")
+        raise FedflockError(f"The run in {path} is unfinished: finish it with --resume.")
     raise FedflockError(f"There is no model at {path}: give a run folder or its {MODEL_FILE}.")
 
 

@@ -63,7 +63,7 @@ class LabelScoring(Scoring):
 
 class ObjectScoring(Scoring):
     truth = "objects"
-    objectives: ClassVar = {"loss": "loss", "error": "shortfall in mAP@0.5"}
+    objectives: ClassVar = {"loss": "loss", "error": "shortfall in mAP"}
 
     def figure(self, total: Arrays) -> float:
         return mean_precision(self.essentials(total))[0]

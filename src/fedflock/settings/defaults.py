@@ -74,6 +74,9 @@ def decide(settings: Settings, data: Overview) -> Settings:
             # Momentum needs rounds to build up and die down in.
             many_rounds = unless_auto(settings.network.rounds, 0) >= 50
             settings = _fill(settings, {"server.momentum": 0.7 if many_rounds else 0.5})
+        if "scene" in TABLES_USED[settings.learner] and "search.objective" not in given:
+            # On new cameras the loss rises with confidence while the boxes are still improving.
+            settings = with_values(settings, {"search.objective": "error"})
         space = _network_space(settings)
     free = {key: range_ for key, range_ in space.items() if given.get(key, "auto") == "auto"}
     settings = _fill(settings, {"search.space": free})

@@ -19,6 +19,8 @@ class Validation(NamedTuple):
     """Not finite if training diverged."""
     accuracy: float
     """The task's headline figure."""
+    error: float | None = None
+    """What `search.objective = "error"` lowers, if not 1 less the accuracy."""
 
 
 class Trainee(Protocol):

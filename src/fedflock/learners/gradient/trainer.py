@@ -148,7 +148,8 @@ class Trainer:
     def _validate(self, weights: Floats, training_loss: float) -> Arrays:
         """Note the result, react to a plateau, and return the model if it is the best so far."""
         history, network = self.history, self.settings.network
-        model, loss, accuracy = self.trainee.validate(weights, (self.settings.seed, history.rounds))
+        seed = self.settings.seed, history.rounds
+        model, loss, accuracy, error = self.trainee.validate(weights, seed)
         if not math.isfinite(loss):
             history.failure = "diverged"
             return {}
@@ -160,7 +161,7 @@ class Trainer:
         )
         history.curve.append(point)
         if self.settings.search.objective == "error":
-            loss = 1 - accuracy + 1e-4 * loss  # The loss only breaks ties.
+            loss = (1 - accuracy if error is None else error) + 1e-4 * loss  # Loss breaks ties.
         if history.best is None or loss < history.best:
             history.best, history.stale = loss, 0
             return {f"best/{name}": value for name, value in model.items()}

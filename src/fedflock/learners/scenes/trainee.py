@@ -55,8 +55,12 @@ class DecoderTrainee:
         quicker = {"precision": self.settings.network.precision, "at_frame_size": True}
         request = self.score(model, self.course.validation).model_copy(update=quicker)
         total = self.course.job.federation.total(request)
-        figure = mean_iou(total) if self.architecture.task == "masks" else mean_precision(total)[0]
-        return Validation(model, float(total["loss"] / max(total["samples"], 1)), figure)
+        loss = float(total["loss"] / max(total["samples"], 1))
+        if self.architecture.task == "masks":
+            return Validation(model, loss, mean_iou(total))
+        # mAP@0.5 alone stops telling models apart well before their boxes stop improving.
+        loose, strict = mean_precision(total)
+        return Validation(model, loss, loose, error=1 - (loose + strict) / 2)
 
     def score(self, model: Arrays, cells: Cells) -> ScoreDecoder:
         return ScoreDecoder(**self._fields(), precision="float32", cells=cells, arrays=model)
