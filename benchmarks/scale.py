@@ -233,7 +233,7 @@ def main() -> None:
     parser.add_argument("--folder", type=Path, help="Keep the inputs here, for the next run.")
     parser.add_argument("--usual-only", action="store_true")
     options = parser.parse_args()
-    print("| Input | Job | Through | CPU seconds | Ratio | Peak MB | Ratio |\n" + "|---" * 7 + "|")
+    print("| Case | Job | Through | CPU seconds | Ratio | Peak MB | Ratio |\n" + "|---" * 7 + "|")
     with tempfile.TemporaryDirectory() as scratch:
         (folder := options.folder or Path(scratch)).mkdir(parents=True, exist_ok=True)
         for name, case in CASES.items():
