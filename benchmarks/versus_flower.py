@@ -191,7 +191,7 @@ def main() -> None:
     parser.add_argument("--poses", type=Path, help="laid out as <label>/<person>/image")
     parser.add_argument("--fer", type=Path, help="holds fer2013.csv and fer2013new.csv")
     parser.add_argument("--budget", type=float, help="the peer's seconds for each study")
-    parser.add_argument("--width", type=int, default=48, help="of both sides' network on FER+")
+    parser.add_argument("--width", type=int, default=32, help="of both sides' network on FER+")
     options = parser.parse_args()
     names = options.questions or list(QUESTIONS)
     for name in names:
