@@ -7,9 +7,9 @@ from collections.abc import Iterator, Sequence
 
 from fedflock.comparison.lineup import sampled_share
 from fedflock.records import unless_auto
-from fedflock.runs.design import trains_by_rounds
 from fedflock.runs.metrics import TrialResult
 from fedflock.settings import Settings
+from fedflock.settings.sources import trains_by_rounds
 
 Curve = list[tuple[float, float]]
 """Work and loss. Work is counted in passes over the training data, or else in trials."""

@@ -8,11 +8,11 @@ from typing import Any
 
 from fedflock.errors import FedflockError, unknown_name
 from fedflock.records import unless_auto
-from fedflock.runs.design import trains_by_rounds
 from fedflock.search import SAMPLERS, sampler
 from fedflock.search.spaces import count_points
 from fedflock.search.tuner import DEFAULT_METHOD
 from fedflock.settings import Settings, with_values
+from fedflock.settings.sources import trains_by_rounds
 
 RANDOM, UNTUNED, POOLED, ALONE = BASELINES = ("random", "untuned", "pooled", "alone")
 NO_SEARCH = "none"

@@ -4,10 +4,10 @@ from fedflock.comparison.convergence import Curve, mean_curve
 from fedflock.comparison.results import Comparison
 from fedflock.comparison.significance import LEVEL
 from fedflock.metrics.scored import opening
-from fedflock.runs.design import trains_by_rounds
 from fedflock.runs.report.axes import fit_axis
 from fedflock.runs.report.charts import INKS, Chart, Series, plot
 from fedflock.runs.report.pages import render_page
+from fedflock.settings.sources import trains_by_rounds
 
 _TAIL = 1.1
 """Lines run on past the last result, which would otherwise be only the end of a drop."""

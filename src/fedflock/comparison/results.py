@@ -11,8 +11,8 @@ from fedflock.comparison.lineup import ALONE, BASELINES, NO_SEARCH, POOLED, RAND
 from fedflock.comparison.runner import Run
 from fedflock.comparison.significance import LEVEL, PairedTest, paired_tests, seeds_for_wilcoxon
 from fedflock.records import Record
-from fedflock.runs.design import trains_by_rounds
 from fedflock.runs.metrics import Baseline
+from fedflock.settings.sources import trains_by_rounds
 
 _EQUAL_WORK = 0.1
 

@@ -12,6 +12,7 @@ from fedflock.data.splits import TEST, VALIDATION, Cells, SplitPlan, Unit
 from fedflock.errors import FedflockError
 from fedflock.records import unless_auto
 from fedflock.settings import Settings
+from fedflock.settings.sources import trains_by_rounds
 
 _INNER_FOLDS = 5
 
@@ -30,10 +31,6 @@ class Design:
     @property
     def fits(self) -> int:
         return len({self.final, *(fold.development for fold in self.folds)})
-
-
-def trains_by_rounds(learner: str) -> bool:
-    return learner not in ("head", "forest")
 
 
 def plan_split(settings: Settings, data: Overview) -> SplitPlan:

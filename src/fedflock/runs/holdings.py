@@ -23,6 +23,7 @@ from fedflock.progress import Progress
 from fedflock.records import unless_auto
 from fedflock.settings import Settings
 from fedflock.settings.schema import MAX_SITES
+from fedflock.settings.sources import trains_by_rounds
 from fedflock.threads import cores
 
 MAX_LABELS = 1000
@@ -165,7 +166,7 @@ def _particulars(store: ImageStore | VectorStore, labels: list[str]) -> dict[str
 
 def _device(settings: Settings) -> str:
     """Heads and forests run on ONNX Runtime's CPU kernels, as their exported model will."""
-    needs_no_torch = settings.learner in ("head", "forest")
+    needs_no_torch = not trains_by_rounds(settings.learner)
     if settings.device == "cpu" or (needs_no_torch and settings.device == "auto"):
         return "cpu"
     import torch

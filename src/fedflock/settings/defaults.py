@@ -10,7 +10,13 @@ from fedflock.search.spaces import Range
 from fedflock.settings.pipeline import decide_pipeline
 from fedflock.settings.scenes import decide_scenes
 from fedflock.settings.schema import Settings
-from fedflock.settings.sources import TABLES_USED, given_values, value_of, with_values
+from fedflock.settings.sources import (
+    TABLES_USED,
+    given_values,
+    trains_by_rounds,
+    value_of,
+    with_values,
+)
 
 USUAL_RATES = {"muon": 4e-3, "adamw": 1e-3, "adam": 1e-3, "sgd": 0.03}
 BUILT_IN_MODELS = ("small", "fed-hoer", "multi-emo")
@@ -33,7 +39,6 @@ _KINDS = {
     "objects": "images with boxes",
     "masks": "images with masks",
 }
-_CROSS_VALIDATING = ("head", "forest")
 _FEWEST_UNITS = 3
 """One each to train on, to tune on and to test on."""
 _STEPS_PER_ROUND = 36
@@ -85,7 +90,7 @@ def decide(settings: Settings, data: Overview) -> Settings:
             raise FedflockError(f"The {settings.learner} learner has no {key}: remove its range.")
         if key == "network.augment" and "scene" in TABLES_USED[settings.learner]:
             raise FedflockError("A scene's views are made once, so network.augment is not tunable.")
-    if settings.learner in _CROSS_VALIDATING and (
+    if not trains_by_rounds(settings.learner) and (
         settings.search.scope == "site" or settings.search.size_weight
     ):
         raise FedflockError("search.scope and search.size_weight are for learner=network: set it.")
@@ -185,7 +190,7 @@ def _folds(settings: Settings, data: Overview) -> int:
         raise FedflockError(
             f"There are only {units} {settings.split}s: use --folds {units} or less."
         )
-    return min(5, units) if settings.learner in _CROSS_VALIDATING and not data.has_test else 1
+    return 1 if trains_by_rounds(settings.learner) or data.has_test else min(5, units)
 
 
 def _head(data: Overview) -> dict[str, Any]:

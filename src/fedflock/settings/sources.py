@@ -43,6 +43,11 @@ TABLES_USED = {
 }
 
 
+def trains_by_rounds(learner: str) -> bool:
+    """The others need no PyTorch, and are cheap enough to cross-validate."""
+    return learner not in ("head", "forest")
+
+
 def resolve(
     recipe: str | os.PathLike[str] | None = None,
     overrides: Overrides = (),
